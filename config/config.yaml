@@ -1,0 +1,49 @@
+# A study is every data set x mask x noise level x method x seed below.
+# The names under datasets, masks, noise and methods are yours. Paths start at the study's folder.
+
+datasets:
+  builtin:
+    scenes: builtin # three generated scenes; or a path, a glob such as data/*.mat, or a list
+    size: 160 # of the generated scenes
+    # variable: img             # the cube's name, where a file holds several
+    # band_axis: 2              # where the file's shape leaves it open
+    # crop: [0, 0, 256, 256]    # top, left, height, width
+    # bin: 2                    # average 2 x 2 pixels
+    # wavelengths: "400:700:10" # the files' own, where they carry none: a list, a range or a file
+    # resample: "450:650:8"     # interpolate to these wavelengths
+    # normalize: max            # divide each scene by its maximum; or none
+  # lab:                        # captured snapshots: see config/examples/real.yaml
+  #   snapshots: data/lab/*.tif
+  #   mask: data/mask.tif
+
+masks:
+  random: { seed: 0 } # binary and half open
+  # grey: { path: data/mask.mat }
+
+optics:
+  system: cassi # or dual, or video
+  step: 2 # pixels from one band to the next; may be fractional
+  direction: right # where later bands move: right, left, up or down
+  # offsets: [0, 2.1, 4.3]      # each band's move, instead of a step
+
+noise:
+  clean: {}
+  # snr30: { snr: 30 }          # Gaussian, in dB
+  # faint: { sigma: 0.05 }      # Gaussian, in the snapshot's units
+  # shot: { bits: 11 }
+  # blind: { snr: 30, declare: false }  # the solver is not told the level
+
+methods:
+  default:
+    preset: default # fast, default, best, paper, gap-tv, admm-tv or dip
+    # rounds: 20                # any parameter of the preset, such as prior.colours or fit.rho
+    # sweep: { steps: [10, 20] }  # one method for each value, or combination of values
+  gap-tv:
+    preset: gap-tv
+  # theirs: { cubes: "other/{scene}.mat" }  # score cubes that another program made
+
+seeds: [0] # each seeds the noise and the solver
+
+convention: float # or mst: round to 8 bits before scoring, as the MST tables do
+device: auto # CUDA where there is one; or cpu, or cuda
+threads: auto # for each solve; auto shares the cores among the solves

@@ -1,0 +1,2 @@
+datasets:
+  builtin: { scenes: builtin }

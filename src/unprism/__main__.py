@@ -1,0 +1,5 @@
+import sys
+
+from unprism.cli import main
+
+sys.exit(main())

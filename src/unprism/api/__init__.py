@@ -1,0 +1,1 @@
+"""The functions behind the Python API, the commands and the workflow's rules."""

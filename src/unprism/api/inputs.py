@@ -1,0 +1,53 @@
+"""Turns the options that several functions share into checked values."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unprism.data import Raster
+from unprism.errors import about, require
+from unprism.io.read import read
+from unprism.io.wavelengths import read_numbers, read_wavelengths
+from unprism.parameters import build
+from unprism.scenes.builtin import PREFIX, builtin_scene
+
+T = TypeVar("T")
+LIST_READERS = {
+    "offsets": read_numbers,
+    "wavelengths": read_wavelengths,
+    "resample": read_wavelengths,
+}
+
+
+def gather(kind: type[T], options: Mapping[str, Any], base: T | None = None) -> T:
+    """The dataclass from those options that it has and that were given; lists may be files."""
+    names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    given = {name: value for name, value in options.items() if name in names and value is not None}
+    lists = {name: LIST_READERS[name](given[name]).tolist() for name in given.keys() & LIST_READERS}
+    return build(kind, given | lists, base)
+
+
+def read_cube(source: Any, variable: str | None = None, band_axis: int | None = None) -> Raster:
+    if isinstance(source, str) and source.startswith(PREFIX):
+        return builtin_scene(source.removeprefix(PREFIX))
+    return read(source, "cube", variable, band_axis)
+
+
+def mask_tensor(mask: Raster) -> Tensor:
+    """The mask as a transmission. Counts above 1 have no physical scale, so they peak at 1."""
+    values = mask.values
+    with about(mask.name):
+        require(np.isfinite(values).all(), "the mask holds NaN or infinite values")
+        require(values.max() > 0, "the mask is black: it lets no light through")
+        require(values.min() >= -0.25 * values.max(), "the mask has clearly negative values")
+    return torch.from_numpy(values / values.max() if mask.integer is not None else values)
+
+
+def paths(*sources: Any) -> list[Path]:
+    return [Path(source) for source in sources if isinstance(source, str | os.PathLike)]

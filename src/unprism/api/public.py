@@ -1,0 +1,209 @@
+"""What `import unprism` offers. A source is a path, a plain array, or an xarray object."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from unprism.api.capture import capture
+from unprism.api.evaluate import compare_cubes
+from unprism.api.inputs import gather, paths, read_cube
+from unprism.api.reconstruct import Reconstruction
+from unprism.api.simulate import Simulation
+from unprism.data import Arrays, Bundle
+from unprism.errors import about
+from unprism.io.atomic import exclusive, remove
+from unprism.io.outputs import check_output, write_output, write_picture
+from unprism.io.read import read
+from unprism.io.wavelengths import read_wavelengths
+from unprism.metrics import Convention
+from unprism.optics import Geometry, Noise
+from unprism.parameters import resolve
+from unprism.report import pictures
+from unprism.scenes.prepare import Preparation, labelled
+
+if TYPE_CHECKING:
+    import xarray
+
+Numbers = Sequence[float] | str | Path
+
+
+def simulate(
+    scene: Any,
+    mask: Any = None,
+    output: str | Path | None = None,
+    *,
+    optics: str | None = None,
+    step: float | None = None,
+    direction: str | None = None,
+    offsets: Numbers | None = None,
+    bands: int | None = None,
+    sigma: float | None = None,
+    snr: float | None = None,
+    bits: int | None = None,
+    seed: int = 0,
+    mask_seed: int = 0,
+    crop: tuple[int, int, int, int] | None = None,
+    bin: int | None = None,
+    wavelengths: Numbers | None = None,
+    resample: Numbers | None = None,
+    normalize: str | None = None,
+    variable: str | None = None,
+    band_axis: int | None = None,
+    mask_variable: str | None = None,
+    mask_band_axis: int | None = None,
+    overwrite: bool = False,
+) -> "xarray.Dataset":
+    """The snapshot `y` of a scene, with its mask and geometry. Options are the command's."""
+    options = locals() | {"system": optics}
+    simulation = Simulation(
+        gather(Preparation, options),
+        gather(Geometry, options),
+        gather(Noise, options),
+        seed,
+        mask_seed,
+    )
+    with _writing(output, "snapshot", paths(scene, mask), overwrite):
+        aperture = None if mask is None else read(mask, "mask", mask_variable, mask_band_axis)
+        snapshot = simulation.run(read_cube(scene, variable, band_axis), aperture)
+        if output:
+            write_output(Path(output), snapshot)
+    return snapshot.to_xarray()
+
+
+def reconstruct(
+    snapshot: Any,
+    mask: Any = None,
+    output: str | Path | None = None,
+    *,
+    preset: str = "default",
+    parameters: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+    optics: str | None = None,
+    step: float | None = None,
+    direction: str | None = None,
+    offsets: Numbers | None = None,
+    bands: int | None = None,
+    wavelengths: Numbers | None = None,
+    dark: Any = None,
+    saturation: float | None = None,
+    variable: str | None = None,
+    band_axis: int | None = None,
+    mask_variable: str | None = None,
+    mask_band_axis: int | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> "xarray.Dataset":
+    """The cube `x`, as (band, row, col) in the snapshot's units. Options are the command's.
+
+    `parameters` changes the preset, as in `{"rounds": 20, "prior": my_denoiser}`. With an
+    `output`, the cube and its pictures are written, and an interrupted call resumes.
+    """
+    options = locals() | {"system": optics}
+    settings = resolve(preset, {**(parameters or {}), **({} if seed is None else {"seed": seed})})
+    views = picture_paths(Path(output)) if output else {}
+    with _writing(output, "cube", paths(snapshot, mask, dark), overwrite, views) as work:
+        raw = read(snapshot, "snapshot", variable, band_axis)
+        aperture = None if mask is None else read(mask, "mask", mask_variable, mask_band_axis)
+        listed = None if wavelengths is None else read_wavelengths(wavelengths)
+        background = None if dark is None else read(dark, "dark")
+        captured = capture(raw, aperture, options, background, saturation, listed)
+        with about(f"{raw.name} with {aperture.name}" if aperture else raw.name):
+            cube = Reconstruction(
+                settings, preset, device, work, bar=progress, quiet=not progress
+            ).run(captured)
+        if output:
+            write_output(Path(output), cube)
+            video = cube.attrs["geometry"]["system"] == "video"
+            write_picture(
+                views["srgb"], pictures.cube_picture(cube["x"], cube.get("wavelength"), video)
+            )
+            write_picture(views["fit"], pictures.fit_picture(captured, cube))
+    return cube.to_xarray()
+
+
+def evaluate(
+    estimate: Any,
+    truth: Any,
+    *,
+    peak: float | None = None,
+    convention: Convention = "float",
+    variable: str | None = None,
+    band_axis: int | None = None,
+    estimate_variable: str | None = None,
+    estimate_band_axis: int | None = None,
+) -> dict[str, Any]:
+    """`psnr`, `ssim`, `sam`, `psnr_per_band` and `ssim_per_band`. Options are the command's."""
+    ours = read_cube(estimate, estimate_variable, estimate_band_axis)
+    return compare_cubes(ours, read_cube(truth, variable, band_axis), peak, convention)
+
+
+def load(
+    cube: Any,
+    *,
+    variable: str | None = None,
+    band_axis: int | None = None,
+    wavelengths: Numbers | None = None,
+) -> "xarray.DataArray":
+    """Any cube that unprism reads, as float32 (band, row, col) in the file's own units."""
+    raster = read_cube(cube, variable, band_axis)
+    with about(raster.name):
+        raster = labelled(raster, None if wavelengths is None else read_wavelengths(wavelengths))
+    arrays: Arrays = {"x": (("band", "row", "col"), raster.values)}
+    if raster.wavelengths is not None:
+        arrays["wavelength"] = ("band",), raster.wavelengths
+    return Bundle(arrays, {}).to_xarray()["x"]
+
+
+def show(
+    cube: Any,
+    output: str | Path,
+    *,
+    points: Sequence[tuple[int, int]] = (),
+    variable: str | None = None,
+    band_axis: int | None = None,
+    wavelengths: Numbers | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Draw a cube as sRGB, a sheet of bands, and the spectra at (row, col) points, in one PNG."""
+    from unprism.report.overview import overview
+
+    with _writing(output, "picture", paths(cube), overwrite):
+        raster = read_cube(cube, variable, band_axis)
+        with about(raster.name):
+            listed = None if wavelengths is None else read_wavelengths(wavelengths)
+            picture = overview(labelled(raster, listed), points)
+        write_picture(Path(output), picture)
+
+
+def picture_paths(output: Path) -> dict[str, Path]:
+    # Two outputs may differ only in their suffix, and must not share pictures.
+    stem = output.name.removesuffix(".zarr")
+    return {view: output.with_name(f"{stem}.{view}.png") for view in ("srgb", "fit")}
+
+
+@contextmanager
+def _writing(
+    output: str | Path | None,
+    kind: str,
+    inputs: list[Path],
+    overwrite: bool,
+    views: Mapping[str, Path] | None = None,
+) -> Iterator[Path | None]:
+    """Claim an output, and yield the folder for its checkpoints, which success removes."""
+    if not output:
+        yield None
+        return
+    path = Path(output)
+    check_output(path, kind, inputs, overwrite)
+    for view in (views or {}).values():
+        check_output(view, "picture", inputs, overwrite)
+    work, lock_file = (path.with_name(f".{path.name}.{end}") for end in ("checkpoints", "lock"))
+    lock = exclusive(lock_file, path)
+    try:
+        yield work
+        remove(work)
+    finally:
+        lock_file.unlink(missing_ok=True)
+        lock.release()

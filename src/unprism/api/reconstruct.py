@@ -1,0 +1,94 @@
+"""From a snapshot to a cube, with its record of how it was made and how well it fits."""
+
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from unprism.api import solve
+from unprism.api.capture import DETECTOR, INHERITED, measurements, with_dims
+from unprism.api.progress import duration, progress_bar
+from unprism.data import Arrays, Bundle
+from unprism.devices import choose_device, solver_memory
+from unprism.io.checkpoints import Checkpoints
+from unprism.io.stores import KIND
+from unprism.keys import key, settings_key
+from unprism.parameters import describe
+from unprism.priors.networks.paper_unet import PaperUnet
+from unprism.solvers import Settings, Solver, State
+from unprism.solvers.assessment import assess
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    settings: Settings
+    preset: str
+    device: str = "auto"
+    checkpoints: Path | None = None
+    keep_last_checkpoint: bool = False
+    bar: bool = True
+    quiet: bool = False
+
+    def run(self, snapshot: Bundle, starts: list[tuple[State, float]] | None = None) -> Bundle:
+        settings, shots, device = self.settings, measurements(snapshot), choose_device(self.device)
+        work = len(shots) * sum(map(settings.work_in, range(settings.rounds)))
+        cubes, fits, histories, seconds = [], [], [], 0.0
+        with solver_memory(), progress_bar(work, self.bar, self.quiet) as bar:
+            if device.type == "cpu" and isinstance(settings.network, PaperUnet):
+                needed = duration(len(shots) * solve.forecast(shots[0], settings))
+                bar.say(f"the whole solve will take about {needed} on this CPU")
+            for index, shot in enumerate(shots):
+                solver = Solver(shot, settings, device)
+                keep = self.keep_last_checkpoint or index + 1 < len(shots)
+                start = starts[index] if starts else None
+                state, spent = solve.run(
+                    solver, self._checkpoints(snapshot, index), bar, start, keep
+                )
+                cubes.append(solver.estimate(state).cpu())
+                fits.append(assess(solver, state))
+                histories.append(state.history)
+                seconds += spent
+
+        arrays: Arrays = {"x": (("band", "row", "col"), torch.cat(cubes).numpy())}
+        if "wavelength" in snapshot.arrays:
+            arrays["wavelength"] = snapshot.arrays["wavelength"]
+        for name in fits[0].maps:
+            arrays[name] = with_dims(np.stack([fit.maps[name] for fit in fits]), "shot", DETECTOR)
+        for name in histories[0][0]:
+            values = [[record.get(name, np.nan) for record in history] for history in histories]
+            arrays[f"history_{name}"] = ("round",), np.mean(values, axis=0)
+        attrs = {name: snapshot.attrs[name] for name in INHERITED if name in snapshot.attrs}
+        attrs |= {
+            KIND: "cube",
+            "preset": self.preset,
+            "parameters": describe(settings),
+            "seed": settings.seed,
+            "versions": versions(),
+            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+            "threads": torch.get_num_threads(),
+            "seconds": seconds,
+            "fit": _mean([fit.figures for fit in fits]),
+            "alignment": _mean([fit.alignment for fit in fits]),
+        }
+        return Bundle(arrays, attrs)
+
+    def _checkpoints(self, snapshot: Bundle, shot: int) -> Checkpoints | None:
+        parameters = settings_key(self.settings)
+        if not (self.checkpoints and parameters):
+            return None
+        inputs = [snapshot[name] for name in ("y", "mask", "offset")]
+        known = [snapshot.attrs.get(name) for name in ("geometry", "noise_sigma", "peak")]
+        return Checkpoints(self.checkpoints, key(inputs, known, parameters, shot))
+
+
+def _mean(records: list[dict[str, float]]) -> dict[str, float]:
+    return {name: float(np.mean([record[name] for record in records])) for name in records[0]}
+
+
+def versions() -> dict[str, Any]:
+    found = {name: version(name) for name in ("unprism", "torch", "numpy", "zarr")}
+    return found | {"python": platform.python_version()}

@@ -1,0 +1,58 @@
+"""From a scene to the snapshot that a camera would take of it."""
+
+from dataclasses import dataclass, field
+
+import torch
+
+from unprism.api.capture import snapshot_bundle
+from unprism.api.inputs import mask_tensor
+from unprism.data import Bundle, Raster
+from unprism.errors import about, require
+from unprism.limits import check_size
+from unprism.optics import Geometry, Noise, random_mask
+from unprism.parameters import describe
+from unprism.scenes.prepare import Preparation
+
+
+@dataclass(frozen=True)
+class Simulation:
+    preparation: Preparation = field(default_factory=Preparation)
+    geometry: Geometry = field(default_factory=Geometry)
+    noise: Noise = field(default_factory=Noise)
+    seed: int = 0  # of the noise
+    mask_seed: int = 0
+
+    def __post_init__(self) -> None:
+        seeds = (self.seed, self.mask_seed)
+        require(all(0 <= seed < 2**32 for seed in seeds), "seeds must lie between 0 and 2^32 - 1")
+
+    def run(self, scene: Raster, mask: Raster | None) -> Bundle:
+        """Without a mask, a random binary one is drawn. Video gives a snapshot a mask's length."""
+        scene, geometry = self.preparation.apply(scene), self.geometry
+        x = torch.from_numpy(scene.values)
+        aperture = mask_tensor(mask) if mask else None
+        with about(f"{scene.name} with {mask.name}" if mask else scene.name):
+            require(
+                len(x) > 1, "the scene is a single picture, not a cube; are the arguments swapped?"
+            )
+            bands = geometry.known_bands(x[:1] if aperture is None else aperture) or len(x)
+            require(
+                bands == len(x) or (geometry.system == "video" and len(x) % bands == 0),
+                f"the scene has {len(x)} bands, but the mask or the options give {bands}",
+            )
+            shape = bands, x.shape[1], x.shape[2]
+            if aperture is None:
+                aperture = random_mask(geometry.optics.mask_shape(shape, geometry), self.mask_seed)
+            operator = geometry.optics.operator(shape, aperture, geometry)
+            require(operator.mask.max() > 0, "the mask is black where it covers the scene")
+            check_size(operator.detector_shape)
+        clean = torch.stack([operator.forward(frames) for frames in x.split(bands)])
+        peak = max(1.0, float(x.max()))
+        y, sigma = self.noise.apply(clean, bands, peak, self.seed)
+        attrs = {
+            "scene": scene.name,
+            "simulation": describe(self),
+            "noise_sigma": sigma,
+            "peak": peak,
+        }
+        return snapshot_bundle(y, operator, geometry, scene.wavelengths, attrs)

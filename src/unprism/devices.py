@@ -1,0 +1,53 @@
+"""Choosing the device, and keeping its memory fast."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from unprism.errors import InputError, SolveError, require
+
+# From glibc's malloc.h, with the values that a process which uses large arrays settles on.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
+USUAL = {M_TRIM_THRESHOLD: 64 << 20, M_MMAP_THRESHOLD: 32 << 20, M_MMAP_MAX: 65536}
+KEEP_FREED = {M_TRIM_THRESHOLD: -1, M_MMAP_MAX: 0}
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except RuntimeError as error:
+        raise InputError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}") from error
+    present = device.type == "cuda" and (device.index or 0) < torch.cuda.device_count()
+    require(device.type == "cpu" or present, f"device {name!r} is not available here")
+    return device
+
+
+@contextmanager
+def solver_memory() -> Iterator[None]:
+    """Reuse freed memory for the length of a solve, and explain running out of it.
+
+    glibc hands large freed blocks back to the kernel, so each new cube-sized tensor would be
+    faulted in page by page. That costs more than the arithmetic on it.
+    """
+    libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+    for option in KEEP_FREED.items() if libc else ():
+        libc.mallopt(*option)  # type: ignore[union-attr]
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "memory" not in str(error).lower():
+            raise
+        raise SolveError(
+            "the solve ran out of memory; crop or bin the input, lower subspace.rank, "
+            "or use the preset fast"
+        ) from error
+    finally:
+        if libc:
+            for option in USUAL.items():
+                libc.mallopt(*option)
+            libc.malloc_trim(0)

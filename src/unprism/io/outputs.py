@@ -1,0 +1,147 @@
+"""Writing a result where the user asked, without replacing anything of theirs."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+from unprism.data import Array, Bundle
+from unprism.errors import about, require
+from unprism.io.atomic import staged, write_text
+from unprism.io.formats import source_files
+from unprism.io.stores import KIND, own_attrs, write_store
+
+SUFFIXES = (".zarr", ".mat", ".npy", ".tif", ".tiff", ".hdr")
+MAIN_ARRAY = {"snapshot": "y", "cube": "x"}
+
+
+def record_path(path: Path) -> Path:
+    """Other formats than Zarr keep their attributes here, with digests that mark them as ours."""
+    return path.with_name(path.name + ".json")
+
+
+def check_output(
+    path: Path, kind: str, inputs: Iterable[Path] = (), overwrite: bool = False
+) -> None:
+    """Refuse an output that is an input, or that would replace what unprism did not write."""
+    with about(path):
+        suffixes = (".png",) if kind == "picture" else SUFFIXES
+        require(path.suffix.lower() in suffixes, f"the output must end in {', '.join(suffixes)}")
+        targets = [path, *_companions(path)]
+        for source in (
+            file.resolve() for given in inputs for file in {given, *source_files(given)}
+        ):
+            for target in (file.resolve() for file in targets):
+                clash = source.is_relative_to(target) or target.is_relative_to(source)
+                require(not clash, "the output would replace or change an input")
+        if path.is_dir():
+            # Never deleted on request either: a mistyped path could cost a whole folder.
+            require(
+                path.suffix.lower() == ".zarr"
+                and (not any(path.iterdir()) or _own_store(path, kind)),
+                f"this folder holds something other than an unprism {kind}; choose another output",
+            )
+            return
+        for target in targets:
+            require(not target.is_dir(), f"{target.name} is a folder")
+            require(
+                overwrite or not target.exists() or _own_file(target, path),
+                f"{target.name} exists and unprism did not write it; "
+                "choose another output, or give --overwrite",
+            )
+
+
+def _companions(path: Path) -> list[Path]:
+    suffix = path.suffix.lower()
+    data = [path.with_suffix(".img")] if suffix == ".hdr" else []
+    return [] if suffix in (".zarr", ".png") else [*data, record_path(path)]
+
+
+def _own_store(path: Path, kind: str) -> bool:
+    attrs = own_attrs(path)
+    visible = {entry.name for entry in path.iterdir() if not entry.name.startswith(".")}
+    return attrs.get(KIND) == kind and visible <= set(attrs.get("arrays", ()))
+
+
+def _own_file(target: Path, output: Path) -> bool:
+    try:
+        if target.suffix.lower() == ".png":
+            with Image.open(target) as picture:
+                return bool(picture.info.get("Software") == "unprism")
+        digests = json.loads(record_path(output).read_bytes())["sha256"]
+        return target == record_path(output) or file_digest(target) in digests
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_output(path: Path, bundle: Bundle) -> None:
+    suffix = path.suffix.lower()
+    if suffix == ".zarr":
+        write_store(path, bundle)
+        return
+    name = MAIN_ARRAY[bundle.attrs[KIND]]
+    values, wavelengths = bundle[name], bundle.get("wavelength")
+    plain = np.moveaxis(values, 0, -1) if values.ndim == 3 else values
+    with staged(path) as temporary:
+        if suffix == ".npy":
+            with temporary.open("wb") as file:
+                np.save(file, np.ascontiguousarray(plain))
+        elif suffix == ".mat":
+            _write_mat(temporary, name, plain, bundle)
+        else:
+            bands = wavelengths if name == "x" else None
+            (_write_envi if suffix == ".hdr" else _write_tiff)(temporary, values, bands)
+        # The record comes first and lists old and new files, so a crash leaves none unclaimed.
+        written = list(temporary.parent.iterdir())
+        earlier = [old for new in written if (old := path.with_name(new.name)).exists()]
+        digests = [file_digest(file) for file in written + earlier]
+        write_text(record_path(path), json.dumps(bundle.attrs | {"sha256": digests}, indent=1))
+
+
+def _write_mat(path: Path, name: str, plain: Array, bundle: Bundle) -> None:
+    from scipy.io import savemat
+
+    require(plain.nbytes < 2**31, "a .mat file holds under 2 GB a variable; write .zarr or .npy")
+    extras: dict[str, Any] = {"wavelength": bundle.get("wavelength")}
+    if (mask := bundle.get("mask")) is not None:
+        extras["mask"] = np.moveaxis(mask, 0, -1) if mask.ndim == 3 else mask
+    savemat(
+        path, {name: plain} | {key: value for key, value in extras.items() if value is not None}
+    )
+
+
+def _write_tiff(path: Path, values: Array, wavelengths: Array | None) -> None:
+    import tifffile
+
+    metadata: dict[str, Any] = {"axes": "CYX"[-values.ndim :]}
+    if wavelengths is not None:
+        metadata["wavelength"] = wavelengths.tolist()
+    tifffile.imwrite(path, values, photometric="minisblack", metadata=metadata)
+
+
+def _write_envi(path: Path, values: Array, wavelengths: Array | None) -> None:
+    from spectral.io import envi
+
+    metadata = (
+        {}
+        if wavelengths is None
+        else {"wavelength": wavelengths.tolist(), "wavelength units": "nm"}
+    )
+    cube = np.moveaxis(values.reshape(-1, *values.shape[-2:]), 0, -1)
+    envi.save_image(str(path), cube, interleave="bsq", metadata=metadata, ext=".img")
+
+
+def write_picture(path: Path, picture: Image.Image) -> None:
+    mark = PngImagePlugin.PngInfo()
+    mark.add_text("Software", "unprism")
+    with staged(path) as temporary:
+        picture.save(temporary, "PNG", pnginfo=mark, compress_level=3)

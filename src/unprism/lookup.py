@@ -1,0 +1,49 @@
+"""Finds a regularizer, network or optical system from its name."""
+
+import importlib
+import pkgutil
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from unprism.errors import InputError, require
+
+
+def choices(package: str) -> list[str]:
+    modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    return sorted(module.name.replace("_", "-") for module in modules)
+
+
+def find(name: str, package: str) -> Any:
+    """`small-unet` is the class SmallUnet in the package's file small_unet.py.
+
+    `some.module:thing` and `some/file.py:thing` name code of the user's own.
+    """
+    place, _, attribute = name.rpartition(":")
+    if not place:
+        known = choices(package)
+        require(name in known, f"{name!r} is not one of {', '.join(known)}, nor module:name")
+        place, attribute = f"{package}.{name.replace('-', '_')}", name.title().replace("-", "")
+    try:
+        return getattr(load_module(place), attribute)
+    except (ImportError, OSError, AttributeError, SyntaxError) as error:
+        raise InputError(f"cannot load {name!r}: {error}") from error
+
+
+def load_module(place: str) -> ModuleType:
+    if not place.endswith(".py"):
+        return importlib.import_module(place)
+    module = ModuleType(place)
+    module.__file__ = place
+    sys.modules[place] = module  # dataclasses look their module up while it runs
+    exec(compile(Path(place).read_bytes(), place, "exec"), module.__dict__)
+    return module
+
+
+def name_of(thing: Any, package: str) -> str:
+    """The name under which `find` finds this class or function."""
+    module: str = getattr(thing, "__module__", type(thing).__module__)
+    if module.startswith(package + "."):
+        return module.removeprefix(package + ".").replace("_", "-")
+    return f"{module}:{getattr(thing, '__qualname__', type(thing).__qualname__)}"

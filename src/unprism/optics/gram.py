@@ -1,0 +1,93 @@
+"""Exact solves with H C Hᵀ + diag(d), for a spectral covariance C.
+
+Light stays in its detector line and meets only pixels within the dispersion's reach, so each
+line is one banded system. With a step of 2, even and odd pixels are separate systems again.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unprism.optics.operator import Operator
+
+# Narrower bands than this are padded, so that a line is not solved a pixel at a time.
+SMALLEST_BLOCK = 8
+
+
+class Gram:
+    """A block Cholesky factorization of H C Hᵀ + diag(d); `covariance=None` means C = I."""
+
+    def __init__(self, operator: Operator, covariance: Tensor | None, diagonal: Tensor) -> None:
+        self.axis = operator.axis
+        bands, self.stride = _bands(operator, covariance)
+        bands[0] += diagonal.movedim(self.axis, -1)
+        self.length, self.diagonal = bands.shape[-1], None
+        if len(bands) == 1:
+            self.diagonal = bands[0].movedim(-1, self.axis).clamp(min=1e-12)
+            return
+        self.block = max(len(bands) - 1, SMALLEST_BLOCK)
+        bands[0] -= 1  # so that the padding's diagonal becomes 1
+        rows = self._to_blocks(bands).permute(1, 2, 3, 0)
+        self.inverses, self.couplings = _factorize(rows)
+
+    def solve(self, residual: Tensor) -> Tensor:
+        if self.diagonal is not None:
+            return residual / self.diagonal
+        blocks = self._to_blocks(residual.movedim(self.axis, -1)).unsqueeze(-2).contiguous()
+        for k, coupling in enumerate(self.couplings):
+            blocks[k + 1] -= blocks[k] @ coupling
+        blocks = blocks @ self.inverses
+        for k in reversed(range(len(self.couplings))):
+            blocks[k] -= blocks[k + 1] @ self.couplings[k].mT
+        lines = blocks.view(len(blocks), -1, self.stride, self.block).permute(1, 0, 3, 2).flatten(1)
+        return lines[:, : self.length].movedim(-1, self.axis).contiguous()
+
+    def _to_blocks(self, lines: Tensor) -> Tensor:
+        """(..., line, pixel) to (..., block, system, pixel in the block)."""
+        padded = F.pad(lines, (0, -self.length % (self.stride * self.block)))
+        split = padded.unflatten(-1, (-1, self.block, self.stride))
+        return split.transpose(-1, -2).transpose(-3, -4).flatten(-3, -2)
+
+
+def _bands(operator: Operator, covariance: Tensor | None) -> tuple[Tensor, int]:
+    """The upper diagonals: entry (k, line, a) couples detector pixels a and a + k · stride."""
+    masks = operator.band_masks.movedim(operator.axis, -1)
+    pairs = [
+        (first, second)
+        for first in operator.taps
+        for second in operator.taps
+        if second.offset >= first.offset and (covariance is not None or first.band == second.band)
+    ]
+    gaps = [second.offset - first.offset for first, second in pairs]
+    stride, width = math.gcd(*gaps) or 1, masks.shape[-1]
+    length = operator.detector_shape[operator.axis]
+    bands = masks.new_zeros(max(gaps) // stride + 1, masks.shape[1], length)
+    entries = torch.eye(len(masks)).tolist() if covariance is None else covariance.tolist()
+    for (first, second), gap in zip(pairs, gaps, strict=True):
+        value = entries[first.band][second.band] * first.share * second.share
+        window = bands[gap // stride].narrow(-1, first.offset, width)
+        window.addcmul_(masks[first.band], masks[second.band], value=value)
+    return bands, stride
+
+
+def _factorize(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """D⁻¹ and D⁻¹U of the block LDLᵀ of I + rows, which is (block, system, row, diagonal)."""
+    count, systems, size, filled = rows.shape
+    inverses = rows.new_empty(count, systems, size, size)
+    couplings = rows.new_empty(count - 1, systems, size, size)
+    identity = torch.eye(size, dtype=rows.dtype, device=rows.device)
+    carried = -identity
+    for k in range(count):
+        # Reading rows one entry shorter than they were stored moves row i by i to the right.
+        skewed = F.pad(rows[k], (0, 2 * size + 1 - filled)).flatten(1)[:, : 2 * size * size]
+        upper, right = skewed.view(systems, size, 2 * size).split(size, dim=-1)
+        factor = torch.linalg.cholesky_ex(upper + upper.triu(1).mT - carried).L
+        whiten = torch.linalg.solve_triangular(factor, identity, upper=False)
+        torch.bmm(whiten.mT, whiten, out=inverses[k])
+        if k + 1 < count:
+            whitened = whiten @ right
+            torch.bmm(whiten.mT, whitened, out=couplings[k])
+            carried = whitened.mT @ whitened - identity
+    return inverses, couplings

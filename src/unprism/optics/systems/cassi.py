@@ -1,0 +1,51 @@
+"""Single-disperser CASSI: the mask codes every band, then a prism moves the bands apart."""
+
+import torch
+from torch import Tensor
+
+from unprism.errors import require
+from unprism.optics.operator import Operator
+from unprism.optics.systems import Geometry, Shape, top_left
+
+
+class Cassi:
+    def mask_shape(self, cube: Shape, geometry: Geometry) -> Shape:
+        return 1, cube[1], cube[2]
+
+    def cube_shape(self, snapshot: tuple[int, int], mask: Tensor, geometry: Geometry) -> Shape:
+        axis, across = geometry.axis, -3 - geometry.axis
+        spread, bands = snapshot[axis] - mask.shape[axis], geometry.known_bands(mask)
+        sizes = (
+            f"the snapshot is {snapshot[0]} x {snapshot[1]} "
+            f"and the mask {mask.shape[1]} x {mask.shape[2]}"
+        )
+        other = "down or up" if axis == -1 else "right or left"
+        require(
+            spread or snapshot[across] <= mask.shape[across],
+            f"{sizes}, which does not fit direction {geometry.direction}; try --direction {other}",
+        )
+        require(spread >= 0, f"{sizes}: the mask is the larger; are the two swapped?")
+        require(snapshot[across] == mask.shape[across], f"{sizes}: they must share one side")
+        require(spread or bands, f"{sizes}, so no band moved; is it --optics dual or video?")
+        bands = bands or geometry.bands_that_span(spread)
+        needed = geometry.spread(bands)
+        require(
+            spread == needed or (len(mask) > 1 and spread == 0 and needed < snapshot[axis]),
+            f"{sizes}, but {bands} bands spread over {needed} px; check --step and --optics",
+        )
+        size = list(snapshot)
+        size[axis] -= needed
+        return bands, size[0], size[1]
+
+    def operator(self, cube: Shape, mask: Tensor, geometry: Geometry) -> Operator:
+        offsets, axis = geometry.band_offsets(cube[0]), geometry.axis
+        spread = geometry.spread(cube[0])
+        if len(mask) == cube[0] > 1 and mask.shape[axis] == cube[axis] + spread:
+            # Calibrated on the detector: each band's mask is cut from where that band lands.
+            require(
+                all(offset % 1 == 0 for offset in offsets),
+                "a per-band mask as wide as the detector needs whole-pixel offsets",
+            )
+            windows = zip(mask, offsets, strict=True)
+            mask = torch.stack([band.narrow(axis, int(at), cube[axis]) for band, at in windows])
+        return Operator(top_left(mask, cube), offsets, axis)

@@ -1,0 +1,1 @@
+"""What a cube is expected to look like: a spectral basis, regularizers R(x), and networks."""

@@ -1,0 +1,1 @@
+"""Scenes to simulate from: the generated ones, and the preparation of users' own."""

@@ -1,0 +1,81 @@
+"""The x step: min ½ Σ w (y - Hx)² + λ R(x) + μ/2 |x - anchor|², on x = E z."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from unprism.optics import Operator
+from unprism.optics.gram import Gram
+from unprism.priors.basis import Basis
+from unprism.priors.regularizers import Denoiser
+from unprism.solvers.admm import Admm
+
+# The slack of a pixel of no weight: large beside HHᵀ, and far from float32's limits.
+NO_WEIGHT = 1e8
+
+
+class DataStep:
+    """c ↦ argmin ½ Σ w (y - HEz)² + penalty/2 |z - c|², exactly."""
+
+    def __init__(
+        self, y: Tensor, operator: Operator, basis: Basis, weights: Tensor, penalty: float
+    ) -> None:
+        self.y, self.operator, self.basis = y, operator, basis
+        self.used = weights > 0
+        slack = torch.where(self.used, penalty / weights, NO_WEIGHT).clamp(max=NO_WEIGHT)
+        self.gram = Gram(operator, basis.covariance, slack)
+
+    def residual(self, z: Tensor) -> Tensor:
+        return self.y - self.operator.forward(self.basis.to_cube(z))
+
+    def correction(self, residual: Tensor) -> Tensor:
+        multiplier = self.gram.solve(residual * self.used)
+        return self.basis.gradient_to_coefficients(self.operator.adjoint(multiplier))
+
+    def __call__(self, centre: Tensor) -> Tensor:
+        return self.correction(self.residual(centre)).add_(centre)
+
+
+@dataclass(eq=False)
+class InnerAdmm:
+    """Splits z = u; the engine's x is the data step's result, and its v the denoiser's."""
+
+    engine: Admm
+    data: DataStep
+    denoise: Denoiser
+    anchor: Tensor | None
+    mu: float
+
+    def step(self) -> Tensor:
+        self.engine.step(self._fit_data, self._denoise)
+        return self.engine.v
+
+    def _fit_data(self, point: Tensor) -> Tensor:
+        if self.anchor is not None:
+            point = point.lerp(self.anchor, self.mu / (self.engine.penalty + self.mu))
+        return self.data(point)
+
+    def _denoise(self, noisy: Tensor) -> Tensor:
+        return self.denoise(noisy, self.engine.x.lerp(self.engine.v, 0.5))
+
+
+@dataclass(eq=False)
+class Gap:
+    """Accelerated generalized alternating projection (Yuan, 2016), the usual baseline."""
+
+    z: Tensor
+    carried: Tensor
+    data: DataStep
+    denoise: Denoiser
+
+    def step(self) -> Tensor:
+        residual = self.data.residual(self.z) * self.data.used
+        self.carried = self.carried + residual
+        self.z = self.denoise(self.z + self.data.correction(residual + self.carried), self.z)
+        return self.z
+
+
+def nonnegative(denoise: Denoiser, basis: Basis) -> Callable[[Tensor, Tensor], Tensor]:
+    return lambda noisy, guide: basis.to_coefficients(basis.to_cube(denoise(noisy, guide)).relu_())

@@ -1,0 +1,75 @@
+"""A snapshot as the solver sees it: in its own units, with pixels to trust and to hold out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unprism.errors import require
+from unprism.filters import weighted_blur
+from unprism.optics import Operator
+from unprism.solvers.settings import Settings
+
+# A scene's peak over the bright end of its blurred, flat-fielded snapshot, typically.
+PEAK_OVER_BRIGHT = 2.0
+FEWEST_HELD_OUT = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """y = Hx + z. Pixels of y that are not finite are left out of the fit.
+
+    `sigma` is the rms of z and `peak` the top of the scene's range, where they are known.
+    """
+
+    y: Tensor
+    operator: Operator
+    sigma: float | None = None
+    peak: float | None = None
+
+
+class Problem:
+    """The measurement with the mask scaled to a peak of 1, and y to a scene near [0, 1]."""
+
+    def __init__(self, measurement: Measurement, settings: Settings, device: torch.device) -> None:
+        operator, valid = measurement.operator, measurement.y.isfinite()
+        require(
+            tuple(valid.shape) == operator.detector_shape,
+            f"the snapshot is {tuple(valid.shape)}, but the optics give {operator.detector_shape}",
+        )
+        mask_peak = float(operator.mask.max())
+        require(mask_peak > 0, "the mask lets no light through")
+        operator = operator.with_mask(operator.mask.float() / mask_peak)
+        y = measurement.y.double().where(valid, 0) / mask_peak
+        require(y.sum() > 0, "the snapshot holds no light: its usable pixels sum to zero or less")
+        brightness = local_brightness(y, operator.flat_field().double(), valid.double(), 2.0)
+
+        self.scale = PEAK_OVER_BRIGHT * bright_end(brightness)
+        if settings.recorded_peak and measurement.peak:
+            self.scale = measurement.peak
+        self.y_scale = self.scale * mask_peak
+        self.declared_variance = ((measurement.sigma or 0) / self.y_scale) ** 2
+        self.operator = operator.with_mask(operator.mask.to(device))
+        self.y, self.valid = (y / self.scale).float().to(device), valid.to(device)
+        self.brightness = (brightness / self.scale).float().to(device)
+
+        share = settings.calibration.holdout
+        if share:
+            share = max(share, min(0.1, FEWEST_HELD_OUT / y.numel()))
+        # The same pixels for every seed and preset, so that their errors can be compared.
+        draws = np.random.RandomState(20210828).random_sample(tuple(y.shape))
+        self.held_out = torch.from_numpy(draws < share).to(device) & self.valid
+
+
+def local_brightness(y: Tensor, flat_field: Tensor, weights: Tensor, sigma: float) -> Tensor:
+    """The grey level that would give y, around each detector pixel."""
+    light, expected = weighted_blur(torch.stack([y, flat_field]), weights, sigma)
+    return light / expected.clamp(min=0.02 * expected.mean())
+
+
+def bright_end(brightness: Tensor) -> float:
+    """Near the maximum, but not moved by a glint or a hot pixel; the mean covers point sources."""
+    values = brightness.flatten()
+    high = values.kthvalue(max(1, int(0.99 * len(values)))).values
+    return float(torch.maximum(high, values.abs().mean()))

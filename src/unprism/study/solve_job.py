@@ -1,0 +1,76 @@
+"""One solve of a study, in a process of its own, so that its memory and its end are its own.
+
+Run as `python -m unprism.study.solve_job`, with the job as JSON on standard input.
+"""
+
+import json
+import os
+import resource
+import signal
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+
+from unprism.api.reconstruct import Reconstruction
+from unprism.errors import UnprismError
+from unprism.io.atomic import exclusive
+from unprism.io.checkpoints import read_state
+from unprism.io.stores import read_store, write_store
+from unprism.parameters import resolve
+from unprism.study import WORK
+
+
+def claim_gpu(count: int) -> tuple[int, FileLock]:
+    """Wait for a GPU that no other solve of this study holds."""
+    while True:
+        for index in range(count):
+            try:
+                return index, exclusive(WORK / f"gpu-{index}.lock", "the GPU")
+            except UnprismError:
+                continue
+        time.sleep(0.2)
+
+
+def peak_memory_mb() -> float:
+    status = Path("/proc/self/status")
+    if status.exists():  # Linux's getrusage would count the parent's memory too
+        return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def main(job: dict[str, Any]) -> None:
+    name, device = job["name"], job["device"]
+    checkpoints = WORK / "checkpoints" / name
+    # A solve that outlived a killed Snakemake may still be at work; then its result is resumed.
+    locks = [exclusive(checkpoints / "lock", name, wait=True)]
+    if device != "cpu" and torch.cuda.is_available() and not job["scheduled"]:
+        index, lock = claim_gpu(torch.cuda.device_count())
+        device = f"cuda:{index}"
+        locks.append(lock)
+    files = sorted(Path(job["start"]).glob("*.zarr"), key=lambda path: int(path.stem))
+    cube = Reconstruction(
+        resolve(job["preset"], job["parameters"]),
+        job["preset"],
+        device,
+        checkpoints,
+        True,
+        bar=False,
+    ).run(read_store(Path(job["snapshot"])), [read_state(file, name) for file in files])
+    attrs = cube.attrs | {"peak_memory_mb": peak_memory_mb()}
+    write_store(Path(job["output"]), replace(cube, attrs=attrs))
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        main(json.load(sys.stdin))
+    except (UnprismError, KeyboardInterrupt) as error:
+        print(str(error) or "the solve was interrupted", flush=True)
+        sys.exit(1)
+    sys.stderr.flush()
+    os._exit(0)  # all is written, and unloading torch would take a tenth of a fast solve
