@@ -13,7 +13,7 @@ from unprism.errors import InputError, about, require
 from unprism.priors import networks, regularizers
 from unprism.priors.basis import Subspace
 from unprism.priors.regularizers.plugin import Plugin
-from unprism.solvers import PRESETS, Settings
+from unprism.solvers import PRESETS, VIDEO_PRESETS, Settings
 
 T = TypeVar("T")
 COMPONENTS = {
@@ -22,10 +22,14 @@ COMPONENTS = {
 }
 
 
-def resolve(preset: str = "default", overrides: Mapping[str, Any] | None = None) -> Settings:
+def resolve(
+    preset: str = "default", overrides: Mapping[str, Any] | None = None, video: bool = False
+) -> Settings:
     """A preset with some parameters changed; keys may nest, or be dotted as in `fit.rho`."""
     require(preset.lower() in PRESETS, f"there is no preset {preset!r}; use {', '.join(PRESETS)}")
-    return build(Settings, nest(overrides or {}), PRESETS[preset.lower()])
+    return build(
+        Settings, nest(overrides or {}), (VIDEO_PRESETS if video else PRESETS)[preset.lower()]
+    )
 
 
 def nest(flat: Mapping[str, Any]) -> dict[str, Any]:

@@ -83,7 +83,7 @@ def capture(
 
     with about(f"{snapshot.name} with {mask.name}"):
         require(
-            len(raw) == 1 or geometry.system == "video",
+            len(raw) == 1 or geometry.is_video,
             f"the snapshot is a stack of {len(raw)} pictures, which only --optics video takes",
         )
         if geometry == recorded and snapshot.mask is not None:

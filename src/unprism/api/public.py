@@ -18,7 +18,7 @@ from unprism.io.read import read
 from unprism.io.wavelengths import read_wavelengths
 from unprism.metrics import Convention
 from unprism.optics import Geometry, Noise
-from unprism.parameters import resolve
+from unprism.parameters import build, resolve
 from unprism.report import pictures
 from unprism.scenes.prepare import Preparation, labelled
 
@@ -101,7 +101,7 @@ def reconstruct(
     `output`, the cube and its pictures are written, and an interrupted call resumes.
     """
     options = locals() | {"system": optics}
-    settings = resolve(preset, {**(parameters or {}), **({} if seed is None else {"seed": seed})})
+    changes = {**(parameters or {}), **({} if seed is None else {"seed": seed})}
     views = picture_paths(Path(output)) if output else {}
     with _writing(output, "cube", paths(snapshot, mask, dark), overwrite, views) as work:
         raw = read(snapshot, "snapshot", variable, band_axis)
@@ -109,13 +109,14 @@ def reconstruct(
         listed = None if wavelengths is None else read_wavelengths(wavelengths)
         background = None if dark is None else read(dark, "dark")
         captured = capture(raw, aperture, options, background, saturation, listed)
+        video = build(Geometry, captured.attrs["geometry"]).is_video
+        settings = resolve(preset, changes, video)
         with about(f"{raw.name} with {aperture.name}" if aperture else raw.name):
             cube = Reconstruction(
                 settings, preset, device, work, bar=progress, quiet=not progress
             ).run(captured)
         if output:
             write_output(Path(output), cube)
-            video = cube.attrs["geometry"]["system"] == "video"
             write_picture(
                 views["srgb"], pictures.cube_picture(cube["x"], cube.get("wavelength"), video)
             )

@@ -37,7 +37,7 @@ class Simulation:
             )
             bands = geometry.known_bands(x[:1] if aperture is None else aperture) or len(x)
             require(
-                bands == len(x) or (geometry.system == "video" and len(x) % bands == 0),
+                bands == len(x) or (geometry.is_video and len(x) % bands == 0),
                 f"the scene has {len(x)} bands, but the mask or the options give {bands}",
             )
             shape = bands, x.shape[1], x.shape[2]

@@ -1,10 +1,12 @@
 """What each file format holds, listed from its header so that nothing is loaded in vain."""
 
+import logging
 import math
 import re
 import warnings
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -164,21 +166,40 @@ def band_axis(dims: tuple[Any, ...] | None) -> int | None:
     return next((axis for axis, name in enumerate(dims or ()) if name in names), None)
 
 
-def _tiff(path: Path) -> Contents:
+@contextmanager
+def _strict_tiff(path: Path) -> Iterator[Any]:
+    """tifffile only logs a broken page, and goes on with the pages before it."""
     import tifffile
 
-    with tifffile.TiffFile(path) as file:
-        series, pages = file.series, len(file.pages)
-        first, metadata = series[0], (file.shaped_metadata or [{}])[0]
-        shape, axes = first.shape, first.axes
-        stacked = len(series) > 1 and all(other.shape == shape for other in series)
-    if stacked:  # written a page at a time, so each page is a series of its own
-        load = partial(tifffile.imread, path, key=range(pages))
-        return Contents({"image": Variable((pages, *shape), load, 0)})
-    load = partial(tifffile.imread, path)
+    def refuse(record: logging.LogRecord) -> bool:
+        require(record.levelno < logging.ERROR, f"it is damaged or cut short ({record.msg})")
+        return False
+
+    tifffile.logger().addFilter(refuse)
+    try:
+        with tifffile.TiffFile(path) as file:
+            yield file
+    finally:
+        tifffile.logger().removeFilter(refuse)
+
+
+def _tiff(path: Path) -> Contents:
+    with _strict_tiff(path) as file:
+        series, metadata = file.series, (file.shaped_metadata or [{}])[0]
+        shape, axes = series[0].shape, series[0].axes
+        # Written a page at a time, each page is a series of its own. Thumbnails are smaller.
+        parts = [index for index, other in enumerate(series) if other.shape == shape]
+
+    def load() -> Array:
+        with _strict_tiff(path) as file:
+            stack = [file.series[index].asarray() for index in parts]
+        return np.stack(stack) if len(parts) > 1 else stack[0]
+
+    if len(parts) > 1:
+        return Contents({"image": Variable((len(parts), *shape), load, 0)})
     if axes == "YXS" and shape[2] in (3, 4):
         return Contents({"image": Variable(shape[:2], lambda: _grey(load()))})
-    # Without tifffile's own shape record, pages are bands; with it, the array is as it was saved.
+    # Axes that tifffile calls Q are an array as it was saved; otherwise pages or samples are bands.
     axis = axes.find("S") if "S" in axes else None if axes[0] == "Q" else 0
     return Contents({"image": Variable(shape, load, axis)}, metadata.get("wavelength"))
 

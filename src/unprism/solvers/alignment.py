@@ -19,6 +19,8 @@ POSE_SIZE, RIGID, NUDGE = 6, 4, 0.02
 SMALLEST_GAIN, OVER_CHANCE = 0.02, 30
 # The round after which an unmoved mask is tested against the estimate, which sees finer errors.
 TEST_ROUND = 1
+# The estimate has already absorbed part of the mask's error, so each step falls short.
+OVERSHOOT = 1.5
 
 
 def first_pose(problem: Problem, calibration: Calibration) -> Tensor:
@@ -75,7 +77,7 @@ def refine(problem: Problem, pose: Tensor, x: Tensor, data: DataStep, index: int
     moving = bool(pose.any())
     if not (moving or index == TEST_ROUND):
         return pose
-    operator, smooth = data.operator, blur(x, SM)
+    operator, smooth = data.operator, blur(x, 1.5)
     residual = (problem.y - operator.forward(smooth)) * data.used
     whitened = data.gram.solve(residual)
     power = blur(whitened.square(), 3.0)
@@ -86,20 +88,9 @@ def refine(problem: Problem, pose: Tensor, x: Tensor, data: DataStep, index: int
     target = (whitened * trust).flatten()
     change = ridge_solve(moves @ moves.T, moves @ target)
     gain = float(change @ (moves @ target) / (target @ target + 1e-20))
-    if DEBUG:
-        print(
-            index,
-            [round(v, 3) for v in pose.tolist()],
-            [round(v, 3) for v in change.tolist()],
-            round(gain, 4),
-        )
     if not moving and gain < max(SMALLEST_GAIN, OVER_CHANCE * POSE_SIZE / len(target)):
         return pose
-    return pose + change.clamp(-0.3, 0.3)
-
-
-DEBUG = False
-SM = 1.0
+    return pose + (OVERSHOOT * change).clamp(-0.3, 0.3)
 
 
 def posed(problem: Problem, pose: Tensor) -> tuple[Operator, Operator | None]:

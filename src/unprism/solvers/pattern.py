@@ -72,33 +72,28 @@ class Pattern:
         """About the share that the best of a few dozen unrelated masks explains."""
         return (30 + 3 * min(len(operator.offsets), MOST_GROUPS)) / self.contrast.numel()
 
-    def fits(self, operator: Operator, share: float) -> bool:
-        """Whether this share is beyond chance. A small snapshot gets the benefit of the doubt."""
-        return share > min(3 * self.chance(operator), 0.01)
-
     def check(self, operator: Operator, share: float) -> None:
         """Raise unless the snapshot shows this mask, and name the likely cause."""
-        if self.fits(operator, share):
-            return
-        mask = operator.mask
-        suspects = {
-            "flipped top to bottom": mask.flip(1),
-            "flipped left to right": mask.flip(2),
-            "turned by 180 degrees": mask.flip(1, 2),
-            "inverted": mask.max() - mask,
-        }
-        if mask.shape[1] == mask.shape[2]:
+        mask, clear = operator.mask, 10 * self.chance(operator)
+        suspects = {"inverted": mask.max() - mask}
+        if share < clear:
+            suspects["flipped top to bottom"] = mask.flip(1)
+            suspects["flipped left to right"] = mask.flip(2)
+            suspects["turned by 180 degrees"] = mask.flip(1, 2)
+        if share < clear and mask.shape[1] == mask.shape[2]:
             suspects["transposed"] = mask.mT
             suspects["turned by 90 degrees clockwise"] = mask.rot90(-1, (1, 2))
             suspects["turned by 90 degrees anticlockwise"] = mask.rot90(1, (1, 2))
         shares = {how: self.share(operator.with_mask(other)) for how, other in suspects.items()}
         how = max(shares, key=shares.__getitem__)
-        cause = (
-            f"it may be another mask, more than {REACH} px off, or --optics or --direction is wrong"
-        )
-        if shares[how] > 4 * share and self.fits(operator, shares[how]):
-            cause = f"it does fit when {how}"
-        raise MismatchError(f"the mask's pattern is not in the snapshot; {cause}")
+        if shares[how] > max(1.5 * share, clear):
+            raise MismatchError(f"the mask does not fit the snapshot; it does fit when {how}")
+        # In a small snapshot much is chance, so it gets the benefit of the doubt.
+        if share < min(3 * self.chance(operator), 0.015):
+            raise MismatchError(
+                "the mask's pattern is not in the snapshot; it may be another mask or more than "
+                f"{REACH} px off, or --optics or --direction may be wrong"
+            )
 
     def check_step(self, operator: Operator) -> None:
         """Raise if the bands' patterns are clearly spaced by another whole step."""

@@ -1,56 +1,50 @@
-"""The named settings. One set serves all scenes."""
+"""The named settings. One set serves all scenes; docs/solver.md says what each is for."""
 
 from dataclasses import replace
 
 from unprism.priors.basis import Subspace
 from unprism.priors.networks.paper_unet import PaperUnet
 from unprism.priors.networks.small_unet import SmallUnet
+from unprism.priors.regularizers.motion import Motion
 from unprism.priors.regularizers.tiles import Tiles
 from unprism.priors.regularizers.tv import Tv
 from unprism.solvers.settings import Calibration, Fit, Settings
 
 _FAST = Settings(
     rounds=12,
-    steps=14,
+    steps=12,
     prior=Tiles(),
     strength=(0.15, 0.025),
     eta=0.002,
     relaxation=1.9,
     nonnegative=True,
-    subspace=Subspace(),
+    subspace=Subspace(rank=20),
     average=0.25,
-    calibration=Calibration(noise_gain=1.3),
 )
-_FIXED_WEIGHTS = Calibration(estimate_noise=False)
+# A stronger tie to the network costs quality: see the ablation in docs/benchmarks.md.
+_DEFAULT = replace(
+    _FAST,
+    rounds=24,
+    steps=18,
+    subspace=Subspace(rank=28),
+    network=SmallUnet(),
+    fit=Fit(
+        steps=10,
+        mu=(1e-6, 2e-5),
+        rho=1e-8,
+        learning_rate=(2e-3, 5e-4),
+        input="estimate",
+        input_noise=0.4,
+        crop=48,
+        batch=2,
+    ),
+)
+_UNWEIGHTED = Calibration(estimate_noise=False, noise_gain=0)
 
 PRESETS = {
     "fast": _FAST,
-    "default": replace(
-        _FAST,
-        rounds=20,
-        steps=12,
-        network=SmallUnet(),
-        fit=Fit(
-            steps=40,
-            mu=1e-6,
-            rho=1e-9,
-            learning_rate=(2e-3, 5e-4),
-            input="estimate",
-            input_noise=1,
-            crop=48,
-            batch=2,
-        ),
-    ),
-    "gap-tv": Settings(
-        rounds=10,
-        steps=10,
-        inner="gap",
-        prior=Tv(),
-        eta=1e-6,
-        start="adjoint",
-        calibration=Calibration(estimate_noise=False, noise_gain=0),
-    ),
-    "admm-tv": Settings(rounds=10, steps=10, prior=Tv(warm=True), strength=(0.3, 0.05)),
+    "default": _DEFAULT,
+    "best": replace(_DEFAULT, rounds=40, steps=24, prior=Tiles(grids=4, colours=6)),
     "paper": Settings(
         rounds=60,
         steps=1,
@@ -64,9 +58,34 @@ PRESETS = {
             restart=True,
             keep_every=25,
         ),
-        calibration=Calibration(align=False, holdout=0, estimate_noise=False),
+        calibration=replace(_UNWEIGHTED, align=False, holdout=0),
         start="adjoint",
         result="network",
         recorded_peak=True,
     ),
+    "gap-tv": Settings(
+        rounds=10, steps=10, inner="gap", prior=Tv(), eta=1e-6, calibration=_UNWEIGHTED
+    ),
+    "admm-tv": Settings(rounds=10, steps=10, prior=Tv(warm=True), strength=(0.3, 0.05)),
+    "dip": Settings(
+        rounds=12,
+        steps=0,
+        network=SmallUnet(depth=3, residual=False),
+        fit=Fit(steps=50, mu=0.0, learning_rate=(1e-2, 2e-3)),
+        calibration=_UNWEIGHTED,
+        result="network",
+    ),
+}
+
+# Frames are alike along the motion, not at a fixed pixel as bands are.
+_VIDEO_CHANGES = {
+    "fast": (Motion(grids=1, references=1), 12, 12),
+    "default": (Motion(), 16, 14),
+    "best": (Motion(grids=4, references=4, reach=16), 24, 20),
+}
+VIDEO_PRESETS = PRESETS | {
+    name: replace(
+        PRESETS[name], prior=prior, rounds=rounds, steps=steps, subspace=None, relaxation=1.3
+    )
+    for name, (prior, rounds, steps) in _VIDEO_CHANGES.items()
 }

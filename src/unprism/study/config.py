@@ -1,7 +1,7 @@
 """The config file as checked values. config/config.yaml explains each key."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -89,7 +89,7 @@ class Config:
     masks: dict[str, Mask]
     noise: dict[str, tuple[Noise, bool]]
     methods: dict[str, Method]
-    options: Options = field(default_factory=Options)
+    options: Options
 
 
 SECTIONS = ("datasets", "masks", "optics", "noise", "methods")
@@ -102,9 +102,13 @@ def load_config(path: Path, changes: Mapping[str, Any] | None = None) -> Config:
         require_known(given, [*SECTIONS, *_names(Options)])
         with about("optics"):
             geometry = _geometry(given.get("optics"))
-        methods = _named(given, "methods", _methods, {"default": {}})
-        config = Config(
-            _named(given, "datasets", lambda values: _dataset(values, geometry), {}),
+        datasets = _named(given, "datasets", lambda values: _dataset(values, geometry), {})
+        require(datasets, "datasets: name at least one")
+        video = {dataset.geometry.is_video for dataset in datasets.values()}
+        require(len(video) == 1, "datasets: video has presets of its own, so give it its own study")
+        methods = _named(given, "methods", lambda v: _methods(v, any(video)), {"default": {}})
+        return Config(
+            datasets,
             _named(given, "masks", _mask, {"random": {}}),
             _named(given, "noise", _noise, {"clean": {}}),
             {
@@ -114,8 +118,6 @@ def load_config(path: Path, changes: Mapping[str, Any] | None = None) -> Config:
             },
             build(Options, {key: value for key, value in given.items() if key not in SECTIONS}),
         )
-        require(config.datasets, "datasets: name at least one")
-    return config
 
 
 def _names(kind: type) -> list[str]:
@@ -167,7 +169,7 @@ def _noise(values: Any) -> tuple[Noise, bool]:
     return gather(Noise, values), gather(Declared, values).declare
 
 
-def _methods(values: Any) -> dict[str, Method]:
+def _methods(values: Any, video: bool) -> dict[str, Method]:
     """The entry's methods, by what each adds to its name: one, or one for each point of a sweep."""
     values = _keys({"preset": values} if isinstance(values, str) else values)
     if "cubes" in values:
@@ -190,5 +192,5 @@ def _methods(values: Any) -> dict[str, Method]:
     for point in product(*sweep.values()):
         changes = dict(zip(sweep, point, strict=True))
         label = "".join(f" {key}={value}" for key, value in changes.items())
-        methods[label] = Method(preset, resolve(preset, flatten(nest(values)) | changes))
+        methods[label] = Method(preset, resolve(preset, flatten(nest(values)) | changes, video))
     return methods

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from unprism.api.simulate import Simulation
 from unprism.errors import about, require
-from unprism.keys import code_key, key, settings_key
+from unprism.keys import code_key, key, module_key, settings_key
 from unprism.limits import MAX_RUNS
 from unprism.optics import Noise
 from unprism.parameters import describe
@@ -142,8 +142,9 @@ def _shots(
         declared: bool = True,
     ) -> Shot:
         recipe = describe(simulation or (dataset.geometry, dataset.preparation, files.saturation))
+        code = code_key("simulate"), module_key(type(dataset.geometry.optics).__module__)
         inputs = [each and each.identity for each in (source, mask, dark)]
-        name = f"{slug(source.name)}-{key(inputs, recipe, declared, code_key('simulate'))}"
+        name = f"{slug(source.name)}-{key(inputs, recipe, declared, code)}"
         return Shot(name, dataset, source, mask, dark, simulation, declared)
 
     own_mask, dark = (

@@ -83,7 +83,7 @@ def evaluate(run: Run, output: Path, digests: Digests, convention: Convention) -
         with about(run.shot.source.path):
             record |= scores(x, truth, convention)
         wavelengths = scene.wavelengths
-    video = run.shot.dataset.geometry.system == "video"
+    video = run.shot.dataset.geometry.is_video
     with staged(output) as folder:
         write_picture(folder / "srgb.png", pictures.cube_picture(x, wavelengths, video))
         if result and not run.shot.simulation:

@@ -36,7 +36,7 @@ def summarize(runs: list[Run], config: Config, logs: Path) -> None:
     write_text(RESULTS / "study.json", _json(provenance))
     write_text(RESULTS / "table.md", markdown)
     write_text(RESULTS / "table.tex", "\n".join(table.latex() for table in tables))
-    write_store(RESULTS / "scores.zarr", _labelled_arrays(rows))
+    write_store(RESULTS / "scores.zarr", labelled_arrays(rows))
     _copy_pictures(rows)
     write_page(RESULTS / "report.html", "unprism study", rows, tables, [], provenance, _stored)
     print(
@@ -136,7 +136,7 @@ def _provenance(runs: list[Run], rows: list[dict[str, Any]], config: Config) -> 
     }
 
 
-def _labelled_arrays(rows: list[dict[str, Any]]) -> Bundle:
+def labelled_arrays(rows: list[dict[str, Any]]) -> Bundle:
     """Every score on the grid of labels; NaN where there is no such run."""
     places = {name: {value: k for k, (value,) in enumerate(grouped(rows, name))} for name in LABELS}
     shape = [len(values) for values in places.values()]

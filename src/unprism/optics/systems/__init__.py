@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Protocol
 
 from torch import Tensor
@@ -40,6 +41,9 @@ class Geometry:
     bands: int | None = None
 
     def __post_init__(self) -> None:
+        if ":" not in self.system:
+            object.__setattr__(self, "system", self.system.lower())
+        lookup.find(self.system, __name__)
         require(0 < self.step <= 64, f"step must be above 0 and at most 64, not {self.step}")
         require(
             self.direction in ("right", "left", "up", "down"),
@@ -55,10 +59,14 @@ class Geometry:
                 f"offsets must be one number a band, each within ±{MAX_OFFSET}",
             )
 
-    @property
+    @cached_property
     def optics(self) -> System:
         system: System = lookup.find(self.system, __name__)()
         return system
+
+    @property
+    def is_video(self) -> bool:
+        return self.system == "video"
 
     @property
     def axis(self) -> int:

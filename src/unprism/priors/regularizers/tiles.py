@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from unprism.errors import require
-from unprism.filters import dct_matrix, mirrored
+from unprism.filters import mirrored
 from unprism.priors.basis import Basis
 from unprism.priors.regularizers import Denoiser
+from unprism.priors.shrinkage import Wiener, leading_axes
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,7 @@ class _Tiling:
 
     def __init__(self, size: int, like: Tensor, tilt: float, strength: float) -> None:
         self.size, (self.rows, self.cols) = size, like.shape[1:]
-        self.dct = torch.kron(dct_matrix(size), dct_matrix(size)).to(like)
-        index = torch.arange(size)
-        near = torch.eye(size) + 0.2 * ((index[:, None] - index).abs() == 1)
-        near /= near.sum(0)
-        frequency = torch.hypot(index[:, None] / size, index / size).flatten()
-        pooling = torch.kron(near, near) * ((frequency + 0.1) / 0.4) ** -tilt / strength**2
-        # Squared guide coefficients times this give each frequency's signal-to-noise ratio.
-        self.pooling = pooling.to(like)
+        self.wiener = Wiener(size, tilt, strength, like)
         self.row_source, self.col_source = (
             mirrored(-size, length + size, length, like.device) for length in like.shape[1:]
         )
@@ -77,33 +70,11 @@ class _Tiling:
         noisy, guide = (z.index_select(0, order).view(-1, size**2, rank) for z in (pixels, guide))
 
         guide -= guide.mean(1, keepdim=True)
-        axes = _leading_axes(guide.mT @ guide, colours)
-        ratio = (axes @ guide.mT @ self.dct.T).square_() @ self.pooling
-        kept = (axes @ noisy.mT @ self.dct.T).mul_(ratio).div_(ratio.add_(1))
-        kept[..., 0] = 0  # the mean passes whole, in all colours
-        mean = noisy.mean(1, keepdim=True)
-        clean = torch.baddbmm(mean, (kept @ self.dct).mT, axes, out=noisy)
+        axes = leading_axes(guide.mT @ guide, colours)
+        kept = self.wiener(axes @ noisy.mT, axes @ guide.mT)
+        clean = torch.baddbmm(noisy.mean(1, keepdim=True), kept.mT, axes, out=noisy)
 
         picture = guide.view(tall, size, wide, size, rank)
         picture.copy_(clean.view(tall, wide, size, size, rank).transpose(1, 2))
         picture = picture.view(tall * size, wide * size, rank)
         return picture[down : down + self.rows, right : right + self.cols].flatten(0, 1)
-
-
-def _leading_axes(scatter: Tensor, count: int) -> Tensor:
-    """Nearly the leading eigenvectors of each matrix, as rows; the matrices are overwritten.
-
-    This is a pivoted Cholesky factorization, orthogonalised: far cheaper than `eigh`, which also
-    waits on the host. The ridge keeps the axes orthogonal where a tile has fewer colours.
-    """
-    diagonal = scatter.diagonal(dim1=1, dim2=2)
-    diagonal += 1e-5 * diagonal.sum(1, keepdim=True) + 1e-9
-    axes = []
-    for k in range(count):
-        pivot = diagonal.argmax(1)[:, None, None].expand(-1, 1, scatter.shape[2])
-        axis = F.normalize(scatter.gather(1, pivot), dim=2, eps=1e-30)
-        axes.append(axis)
-        if k + 1 < count:
-            image = axis @ scatter
-            scatter.addcmul_(image.mT, image / (image * axis).sum(2, keepdim=True), value=-1)
-    return torch.cat(axes, dim=1)

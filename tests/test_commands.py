@@ -1,0 +1,130 @@
+import json
+import re
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+import xarray
+from helpers import contents, plain, run, save_capture, scene, shoot
+from PIL import Image
+from scipy.io import savemat
+
+from unprism.cli import main
+
+QUICK = ["--preset", "fast", "--set", "rounds=3", "--set", "steps=3"]
+
+
+def test_simulate_reconstruct_evaluate_show(capsys):
+    wavelengths = np.linspace(450, 650, 8)
+    savemat(
+        "сцена 1.mat",
+        {"img": (plain(scene()) * 60000).astype(np.uint16), "wavelength": wavelengths},
+    )
+    np.save("mask.npy", np.random.RandomState(0).rand(64, 64) > 0.5)
+    assert main(["simulate", "сцена 1.mat", "--mask", "mask.npy", "-o", "y.zarr"]) == 0
+    assert (
+        main(
+            [
+                "reconstruct",
+                "y.zarr",
+                "--mask",
+                "mask.npy",
+                "--preset",
+                "fast",
+                "--seed",
+                "3",
+                "-o",
+                "out.zarr",
+            ]
+        )
+        == 0
+    )
+    capsys.readouterr()
+    assert main(["evaluate", "out.zarr", "сцена 1.mat", "--json"]) == 0
+    scores = json.loads(capsys.readouterr().out)
+    assert scores["psnr"] > 30
+    assert len(scores["ssim_per_band"]) == 8
+
+    with warnings.catch_warnings(action="error"):
+        out, y = xarray.open_zarr("out.zarr"), xarray.open_zarr("y.zarr")["y"].values
+    assert out["x"].dims == ("band", "row", "col")
+    np.testing.assert_array_equal(out["x"]["wavelength"], wavelengths)
+    assert (
+        np.abs(shoot(out["x"].values, np.load("mask.npy")[:48, :48]) - y).mean() < 0.01 * y.mean()
+    )
+    assert (out.seed, out.parameters["prior"]["name"]) == (3, "tiles")
+    assert {"versions", "device", "seconds"} <= out.attrs.keys()
+    assert Image.open("out.srgb.png").size == (48, 48)
+    assert main(["show", "out.zarr", "--point", "3,4", "-o", "show.png"]) == 0
+    assert np.asarray(Image.open("show.png")).std() > 10
+    assert not list(Path().glob(".*"))
+
+
+def test_counts_in_tiff_give_a_cube_in_counts():
+    x = save_capture()
+    tifffile.imwrite("y.tif", np.rint(np.load("y.npy") * 4000).astype(np.uint16))
+    tifffile.imwrite("mask.tif", (np.load("mask.npy") * 255).astype(np.uint8))
+    assert main(["reconstruct", "y.tif", "--mask", "mask.tif", "-o", "out.npy", *QUICK]) == 0
+    assert np.load("out.npy").shape == (48, 48, 8)
+    assert np.load("out.npy").mean() == pytest.approx(4000 * float(x.mean()), rel=0.03)
+
+
+def test_paper_says_how_long_it_will_take(capsys):
+    save_capture(32, 4)
+    small = ["--set", "rounds=1", "--set", "fit.steps=2", "--set", "network.width=4"]
+    main(
+        [
+            "reconstruct",
+            "y.npy",
+            "--mask",
+            "mask.npy",
+            "--preset",
+            "paper",
+            "--device",
+            "cpu",
+            "-o",
+            "o.zarr",
+            *small,
+        ]
+    )
+    assert "will take about" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("nothing.npy --mask mask.npy", "nothing.npy: no such file"),
+        ("mask.npy --mask y.npy", "mask.npy with y.npy: .*swapped"),
+        ("y.npy", "y.npy: give its mask"),
+        ("cube.npy --mask mask.npy", "cube.npy .*stack of 8"),
+        ("y.npy --mask black.npy", "black.npy: the mask is black"),
+        ("constant.npy --mask mask.npy", "constant.npy: every pixel has the same value"),
+        ("negative.npy --mask mask.npy", "negative.npy.* no light"),
+        ("y.npy --mask mask.npy --bands 5", "5 bands spread over 8 px"),
+        ("y.npy --mask mask.npy --wavelengths 450,460", "2 wavelengths for 8 bands"),
+        ("y.npy --mask mask.npy --dark mask.npy", "dark frame mask.npy"),
+        ("y.npy --mask mask.npy --set fit.roh=1", "fit: unknown key 'roh'; did you mean 'rho'"),
+        ("y.npy --mask mask.npy --set rounds=many", "rounds: .*integer"),
+        ("y.npy --mask mask.npy --set eta=-1", "eta must be positive"),
+        ("y.npy --mask mask.npy --preset quick", "no preset 'quick'"),
+        ("y.npy --mask mask.npy --device cuda:99", "not available"),
+    ],
+)
+def test_bad_input_gets_a_short_error_and_no_output(arguments, message, capsys):
+    np.save("cube.npy", plain(save_capture()))
+    np.save("black.npy", np.zeros((48, 48)))
+    np.save("constant.npy", np.ones((48, 62)))
+    np.save("negative.npy", -np.load("y.npy"))
+    before = contents(".")
+    assert main(["reconstruct", *arguments.split(), "-o", "out.zarr"]) == 1
+    assert re.fullmatch(f"unprism: .*{message}.*\n", capsys.readouterr().err)
+    assert contents(".") == before
+
+
+def test_help_and_the_core_import_nothing_heavy():
+    check = "import sys, {}; assert not {{{}}} & set(sys.modules)"
+    run(sys.executable, "-c", check.format("unprism.cli", "'torch', 'numpy'"))
+    run(sys.executable, "-c", check.format("unprism.solvers", "'zarr', 'scipy', 'pydantic'"))

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import torch
+from helpers import camera, scene, shoot
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from unprism.optics import Geometry, Noise, random_mask
+from unprism.optics.masks import warp
+from unprism.priors.basis import Basis, Subspace
+from unprism.solvers.inner import DataStep
+
+
+@st.composite
+def operators(draw):
+    shape = draw(st.tuples(st.integers(2, 6), st.integers(2, 7), st.integers(2, 21)))
+    offsets = st.tuples(*[st.sampled_from([-2, 0, 0.25, 1, 3, 4.5, 11])] * shape[0])
+    operator = camera(
+        shape,
+        system=draw(st.sampled_from(["cassi", "cassi", "dual", "video"])),
+        step=draw(st.sampled_from([0.6, 1, 1.5, 2, 3])),
+        direction=draw(st.sampled_from(["right", "left", "up", "down"])),
+        offsets=draw(st.none() | offsets),
+    )
+    masks = draw(st.sampled_from([len(operator.mask), shape[0]]))
+    return operator.with_mask(torch.rand(masks, *shape[1:], dtype=torch.float64))
+
+
+@given(operators())
+def test_adjointness(operator):
+    x = torch.randn(operator.cube_shape, dtype=torch.float64, requires_grad=True)
+    y = torch.randn(operator.detector_shape, dtype=torch.float64)
+    product = (operator(x) * y).sum()
+    assert product.item() == pytest.approx((x * operator.adjoint(y)).sum().item())
+    torch.testing.assert_close(torch.autograd.grad(product, x)[0], operator.adjoint(y))
+
+
+@given(operators(), st.sampled_from([None, 2, 6]))
+def test_data_step_matches_a_dense_solve(operator, rank):
+    bands, *size = operator.cube_shape
+    basis = Subspace(rank).basis(operator.band_masks, False) if rank else Basis()
+    centre = torch.randn(min(rank or bands, bands), *size, dtype=torch.float64)
+    y, weights = torch.rand(2, *operator.detector_shape, dtype=torch.float64)
+    weights[weights < 0.2] = 0
+    units = torch.eye(centre.numel(), dtype=torch.float64).view(-1, *centre.shape)
+    matrix = torch.stack([operator.forward(basis.to_cube(z)).flatten() for z in units], 1)
+    weighted = matrix.T * weights.flatten()
+    dense = torch.linalg.solve(
+        weighted @ matrix + 0.05 * units.flatten(1),
+        weighted @ y.flatten() + 0.05 * centre.flatten(),
+    )
+    found = DataStep(y, operator, basis, weights, 0.05)(centre)
+    torch.testing.assert_close(found.flatten(), dense, atol=1e-4, rtol=1e-4)
+
+
+def test_cassi_is_the_sheared_sum():
+    x = torch.rand(5, 7, 9)
+    operator = camera(x.shape, step=3)
+    np.testing.assert_allclose(operator.forward(x), shoot(x, operator.mask[0], 3), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("direction", "move"), [("right", (0, 4)), ("left", (0, -4)), ("down", (4, 0)), ("up", (-4, 0))]
+)
+def test_direction_is_where_later_bands_move(direction, move):
+    operator = camera((3, 5, 5), direction=direction).with_mask(torch.ones(1, 5, 5))
+    x = torch.zeros(3, 5, 5)
+    x[0, 2, 2], x[2, 2, 2] = 1, 2
+    y = operator.forward(x)
+    assert tuple(((y == 2).nonzero() - (y == 1).nonzero())[0].tolist()) == move
+
+
+def test_a_fractional_step_splits_a_band_between_pixels():
+    operator = camera((2, 1, 1), step=1.25).with_mask(torch.ones(1, 1, 1))
+    assert operator.forward(torch.tensor([1.0, 8.0]).view(2, 1, 1)).tolist() == [[1, 6, 2]]
+
+
+def test_the_padding_of_a_shifted_mask_is_ignored():
+    x, geometry = torch.rand(4, 6, 9), Geometry()
+    mask, shifted = torch.rand(6, 9), torch.full((4, 6, 15), 0.7)
+    for band in range(4):
+        shifted[band, :, 2 * band : 2 * band + 9] = mask
+    assert geometry.optics.cube_shape((6, 15), shifted, geometry) == x.shape
+    y = geometry.optics.operator(x.shape, shifted, geometry).forward(x)
+    np.testing.assert_allclose(y, shoot(x, mask), rtol=1e-6)
+
+
+def test_dual_disperser_sees_the_mask_at_each_offset():
+    x, mask, geometry = torch.rand(3, 4, 5), torch.rand(1, 4, 9), Geometry("dual")
+    y = geometry.optics.operator(x.shape, mask, geometry).forward(x)
+    torch.testing.assert_close(y, sum(x[c] * mask[0, :, 2 * c : 2 * c + 5] for c in range(3)))
+
+
+@pytest.mark.parametrize("noise", [Noise(sigma=0.1), Noise(snr=30), Noise(bits=11)])
+def test_noise_has_the_level_it_records(noise):
+    y = camera((8, 96, 96)).forward(scene(96))
+    noisy, sigma = noise.apply(y, 8, 1.0, seed=1)
+    assert float((noisy - y).square().mean().sqrt()) == pytest.approx(sigma, rel=0.04)
+    assert torch.equal(noisy, noise.apply(y, 8, 1.0, seed=1)[0])
+    if noise.snr:
+        assert 20 * np.log10(float(y.square().mean().sqrt()) / sigma) == pytest.approx(30)
+
+
+def test_warp_moves_the_mask_down_and_right():
+    mask = random_mask((1, 20, 24))
+    moved, outside = warp(mask, torch.tensor([2.0, -1, 0, 0, 0, 0]))
+    expected = ndimage.shift(mask[0], (2, -1), order=0, cval=float(mask.mean()))
+    np.testing.assert_allclose(moved[0], expected, atol=1e-4)
+    assert outside.sum() == pytest.approx(2 * 24 + 18)

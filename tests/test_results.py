@@ -1,0 +1,119 @@
+"""The tables, data set, report and comparison of one finished study with awkward names."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray
+from helpers import plain, run, scene
+from playwright.sync_api import sync_playwright
+from scipy import stats
+from studies import QUICK, new_study, table
+
+from unprism.cli import main
+from unprism.study.rows import to_csv
+
+SCENES = ('=a "b" {c}', "<img src=x onerror=alert(1)> ЖÜ", "plain_1")
+METHOD = "</script><b>50% & |more|"
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    methods = {METHOD: QUICK, "theirs": {"cubes": "other/{scene}.npy"}}
+    folder = new_study(tmp_path_factory.mktemp("study"), SCENES, methods=methods)
+    (folder / "other").mkdir()
+    for name in SCENES:
+        np.save(folder / "other" / f"{name}.npy", np.load(folder / "data" / f"{name}.npy") - 0.01)
+    run("snakemake", cwd=folder)
+    return folder
+
+
+def test_table_and_data_set_agree(study):
+    scores = xarray.open_zarr(study / "results/scores.zarr")
+    assert {"scene", "method", "noise", "seed", "band"} <= set(scores.dims)
+    assert {row["scene"] for row in table(study)} == set(SCENES)
+    for row in table(study):
+        one = scores.sel({"scene": row["scene"], "method": row["method"]}).squeeze()
+        assert (
+            float(one["psnr"]) == row["psnr"] == pytest.approx(float(one["psnr_per_band"].mean()))
+        )
+        if row["method"] == "theirs":
+            assert row["psnr"] == pytest.approx(40, abs=0.1)
+
+
+def test_names_stay_text_in_exports(study):
+    assert r"\</script\>\<b\>50% \& \|more\|" in (study / "results/table.md").read_text()
+    assert r"50\% \& \textbar{}more" in (study / "results/table.tex").read_text()
+    assert "\nd,\"'=a" in (study / "results/scenes.csv").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+def test_the_report_works_offline_in_a_browser(study):
+    shutil.copy(study / "results/report.html", "alone.html")
+    trouble, address = [], Path("alone.html").resolve().as_uri()
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.on("pageerror", trouble.append)
+        page.on("dialog", trouble.append)
+        page.on(
+            "request",
+            lambda r: r.url == address or r.url.startswith("data:") or trouble.append(r.url),
+        )
+        page.goto(address)
+        assert METHOD in page.locator("th").all_inner_texts()
+        assert page.locator("img, b").count() == 0
+
+        page.select_option("#case", label=f"d / {SCENES[1]} / random / clean")
+        band = page.locator(".bands").first
+        before = band.screenshot()
+        page.fill("#band", "5")
+        assert page.inner_text("#band-name") == "band 5"
+        assert band.screenshot() != before
+
+        page.locator(".colour").first.click(position={"x": 4, "y": 4})
+        assert page.inner_text("#spectrum-title") == "Spectra at row 0, col 0"
+        assert page.locator("#spectrum .legend span").all_inner_texts() == [
+            "truth",
+            METHOD,
+            "theirs",
+        ]
+        drawn = page.locator("#spectrum polyline").first.get_attribute("points")
+        heights = [-float(point.split(",")[1]) for point in drawn.split()]
+        assert np.corrcoef(heights, plain(scene(32, 6, "leaves"))[0, 0])[0, 1] > 0.999
+        assert page.locator("#convergence polyline").count() == 1
+        assert page.locator("#tradeoff circle").count() == 4
+    assert not trouble
+
+
+def edited(study, edit):
+    rows = table(study)
+    edit(rows)
+    shutil.copytree(study / "results", "after")
+    Path("after/scenes.csv").write_text(to_csv(rows), encoding="utf-8")
+    return ["compare", str(study), "after"]
+
+
+def test_compare_gives_a_paired_interval_and_gates(study, capsys):
+    changes = [-0.5, -0.1, -0.3]
+
+    def worsen(rows):
+        for row, change in zip(rows[::2], changes, strict=True):
+            row["psnr"] += change
+
+    command = edited(study, worsen)
+    assert main([*command, "--fail-below", "-0.4"]) == 0
+    low, high = stats.ttest_1samp(changes, 0).confidence_interval()
+    assert f"-0.30 (95% CI {low:+.2f} to {high:+.2f})" in capsys.readouterr().out
+    assert main([*command, "--fail-below", "-0.2"]) == 1
+
+
+def test_compare_says_when_scenes_or_measurements_differ(study, capsys):
+    def change(rows):
+        rows.pop()
+        rows[0]["snapshot"] = "another"
+
+    assert main([*edited(study, change), "--fail-below", "-1"]) == 1
+    output = capsys.readouterr().out
+    assert "only in" in output
+    assert "different measurements (1 runs)" in output

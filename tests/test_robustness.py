@@ -1,0 +1,117 @@
+"""A lab's snapshot: unknown noise, raw counts, bad pixels, a mask that has moved or is wrong."""
+
+import numpy as np
+import pytest
+from helpers import BRIEF, plain, psnr, scene, shoot
+from scipy import ndimage
+
+import unprism
+from unprism.optics import random_mask
+
+X = scene(96, 10)
+MASK = ndimage.gaussian_filter(random_mask((96, 96)).numpy(), 0.6)
+Y = shoot(X, MASK)
+
+
+def fast(y, mask=MASK, **options):
+    return unprism.reconstruct(y, mask, **{"preset": "fast"} | options)
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return fast(Y)
+
+
+def test_an_aligned_mask_is_left_alone(clean):
+    assert clean.alignment["shift_down_px"] == clean.alignment["shift_right_px"] == 0
+    assert clean.alignment["scale"] == 1
+    assert clean.left_out == {"saturated": 0, "dead": 0, "nan": 0}
+    assert np.abs(shoot(clean["x"].values, MASK) - Y).mean() < 0.005 * Y.mean()
+
+
+@pytest.mark.parametrize("snr", [20, 35])
+def test_undeclared_noise_is_found_and_weighted(snr):
+    snapshot = unprism.simulate(plain(X), MASK, snr=snr)
+    y, told = snapshot["y"].values, fast(snapshot)
+    blind = fast(y)
+    assert blind.fit["noise_sigma"] == pytest.approx(snapshot.noise_sigma, rel=0.35)
+    assert psnr(blind["x"], X) > psnr(told["x"], X) - 0.3
+    assert psnr(blind["x"], X) > psnr(fast(y, preset="gap-tv")["x"], X) + 2
+
+
+def test_declared_noise_lowers_the_fidelity_weight():
+    snapshot, fixed = (
+        unprism.simulate(plain(X), MASK, snr=25),
+        {"calibration.estimate_noise": False},
+    )
+    told, untold = (
+        psnr(fast(y, parameters=fixed)["x"], X) for y in (snapshot, snapshot["y"].values)
+    )
+    assert told > untold + 3
+
+
+@pytest.mark.parametrize(("shift", "degrees"), [((0.5, -0.5), 0), ((-1.3, 2), 0), ((0, 0), 0.5)])
+def test_a_moved_mask_is_found(shift, degrees):
+    moved = ndimage.shift(
+        ndimage.rotate(MASK, -degrees, reshape=False, mode="reflect"), shift, mode="reflect"
+    )
+    y = shoot(X, moved)
+    cube = fast(y)
+    found = [cube.alignment[name] for name in ("shift_down_px", "shift_right_px", "rotation_deg")]
+    assert found == pytest.approx([*shift, degrees], abs=0.06)
+    assert psnr(cube["x"], X) > psnr(fast(y, parameters={"calibration.align": False})["x"], X) + 4
+
+
+@pytest.mark.parametrize("factor", [4000, 1e-12])
+def test_units_do_not_matter(clean, factor):
+    scaled = fast(Y * factor)["x"].values / factor
+    assert np.abs(scaled - clean["x"].values).mean() < 1e-3
+    assert psnr(scaled, X) == pytest.approx(psnr(clean["x"], X), abs=0.1)
+
+
+def test_dark_frame_and_bad_pixels():
+    dark = np.random.RandomState(0).randint(90, 110, Y.shape)
+    gain = 4100 / np.quantile(Y, 0.997)
+    raw = np.minimum(np.rint(Y * gain + dark), 4095).astype(np.float32)
+    raw[20:70:10, 40], raw[33, 50:53] = 0, np.nan
+    cube = fast(raw, dark=dark)
+    assert cube.left_out == {"saturated": (raw == 4095).sum(), "dead": 5, "nan": 3}
+    assert psnr(cube["x"] / gain, X) > psnr(fast(np.rint(Y * gain))["x"] / gain, X) - 1
+    assert np.isnan(cube["residual"]).sum() == sum(cube.left_out.values())
+
+
+def test_held_out_pixels_do_not_reach_the_fit():
+    changes = BRIEF | {"rounds": 1, "calibration.check": False, "calibration.align": False}
+    cube = fast(Y, parameters=changes)
+    held_out = np.isfinite(cube["held_out_error"].values)
+    assert 0.01 < held_out.mean() < 0.03
+    assert cube.fit["held_out_error"] > 2 * float(cube["history_residual"][0])
+
+
+@pytest.mark.parametrize(
+    ("mask", "options", "cause"),
+    [
+        (MASK[::-1], {}, "does fit when flipped top to bottom"),
+        (MASK.T, {}, "does fit when transposed"),
+        (1 - MASK, {}, "does fit when inverted"),
+        (random_mask((96, 96), seed=5).numpy(), {}, "pattern is not in the snapshot"),
+        (MASK, {"direction": "down"}, "try --direction right or left"),
+        (MASK, {"step": 4}, "check --step"),
+        (MASK, {"step": 3}, "try --step 2"),
+    ],
+)
+def test_a_wrong_mask_or_geometry_is_named(mask, options, cause):
+    with pytest.raises(unprism.InputError, match=cause):
+        fast(Y, mask, **options)
+
+
+def test_video_with_many_snapshots():
+    still = scene(64, 2)[0].numpy()
+    frames = np.stack([np.roll(still, k // 2, 1) for k in range(12)], -1)
+    mask = plain(random_mask((4, 64, 64)))
+    y = np.stack([(frames[..., k : k + 4] * mask).sum(-1) for k in (0, 4, 8)], -1)
+    simulated = unprism.simulate(frames, mask, optics="video", normalize="none")
+    np.testing.assert_allclose(plain(simulated["y"]), y, atol=1e-6)
+    cube = fast(y, mask, optics="video")
+    assert cube["x"].shape == (12, 64, 64)
+    assert unprism.evaluate(cube, frames)["psnr"] > 28

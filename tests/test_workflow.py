@@ -1,0 +1,154 @@
+import json
+import os
+import signal
+import subprocess
+import time
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, contents, plain, run, save_capture, scene
+from studies import QUICK, commit, configure, new_study, solves, table
+
+import unprism
+from unprism.cli import main
+from unprism.study.scaffold import PARTS, create_study
+
+
+def test_no_sequence_of_edits_and_checkouts_leaves_a_stale_result(tmp_path, capsys, monkeypatch):
+    study = new_study(tmp_path / "my study", methods={"m": QUICK | {"eta": 0.001}})
+    monkeypatch.chdir(study)
+    run("dvc", "remote", "add", "-d", "shelf", str(tmp_path / "shelf"))
+    run("dvc", "add", "data")
+    assert solves(run("dvc", "repro")) == 1
+    first = table(study)
+    commit(study, "one")
+
+    configure(study, methods={"m": QUICK | {"eta": 2}})
+    assert solves(run("dvc", "repro")) == 1
+    second = table(study)
+    assert abs(second[0]["psnr"] - first[0]["psnr"]) > 0.1
+    assert "d.random.clean.m.psnr" in run("dvc", "metrics", "diff")
+    commit(study, "two")
+    run("dvc", "push")
+
+    run("git", "checkout", "one")
+    run("dvc", "checkout")
+    assert table(study) == first
+    configure(study, methods={"m": QUICK | {"eta": 2}})
+    assert "resuming after round 2 of 2" in run("dvc", "repro")
+    assert table(study)[0]["psnr"] == second[0]["psnr"]
+
+    run("dvc", "exp", "run", "-n", "trial", "-S", "config/config.yaml:methods.m.eta=1e-3")
+    assert table(study)[0]["psnr"] == first[0]["psnr"]
+    before = contents("results"), run("git", "status", "--short")
+    assert main(["compare", "two", "trial", "--html", str(tmp_path / "both.html")]) == 0
+    assert "methods.m.eta: 2.0 -> 0.001" in capsys.readouterr().out
+    assert (tmp_path / "both.html").read_text().count('"spectra"') == 3
+    assert (contents("results"), run("git", "status", "--short")) == before
+
+    clone = tmp_path / "clone"
+    run("git", "clone", "--branch", "two", str(study), str(clone))
+    run("dvc", "pull", cwd=clone)
+    assert solves(run("snakemake", cwd=clone)) == 0
+    assert table(clone) == second
+
+
+def test_one_bad_scene_does_not_cost_the_others(tmp_path, capsys):
+    new_study(tmp_path)
+    Path("data/broken.npy").write_bytes(Path("data/a.npy").read_bytes()[:500])
+    assert "1 of 2 runs failed" in run("snakemake", ok=False)
+    good, bad = table(tmp_path)
+    assert (good["status"], bad["status"]) == ("ok", "failed")
+    assert "data/broken.npy: cannot read it" in bad["error"]
+    assert json.loads(Path("results/metrics.json").read_text())["d"]["random"]["clean"]["m"] == {
+        "runs": 2,
+        "failed": 1,
+    }
+    assert "1 of 2 failed" in Path("results/table.md").read_text()
+
+    np.save("data/broken.npy", plain(scene(32, 6, "chart")))
+    assert solves(run("snakemake")) == 1
+
+    Path("data/broken.npy").unlink()
+    Path("results/store/cubes/notes.txt").write_text("mine")
+    kept = contents("results/store")
+    main(["prune"])
+    assert "cubes/broken-" in capsys.readouterr().out
+    assert contents("results/store") == kept
+    main(["prune", "--delete"])
+    assert not [
+        *Path("results/store").rglob("broken-*"),
+        *Path(".unprism/checkpoints").glob("broken-*"),
+    ]
+    assert contents("results/store") == {
+        p: data for p, data in kept.items() if "broken-" not in str(p.relative_to("results"))
+    }
+
+    Path("results", good["cube"], "x/0.0.0").unlink()
+    assert "the store is damaged; delete it and run again" in run("snakemake", ok=False)
+
+
+def test_a_killed_workflow_resumes_to_the_result_of_the_api(tmp_path):
+    long = {"rounds": 12, "steps": 40}
+    new_study(tmp_path, methods={"m": QUICK | long}, threads=1)
+    with subprocess.Popen(["snakemake"], start_new_session=True) as process:
+        while not list(Path().glob(".unprism/checkpoints/*/lock")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        os.killpg(process.pid, signal.SIGKILL)
+    run("snakemake")
+    expected = unprism.reconstruct(unprism.simulate("data/a.npy"), preset="fast", parameters=long)
+    np.testing.assert_array_equal(
+        unprism.load(Path("results", table(tmp_path)[0]["cube"])), expected["x"]
+    )
+
+
+def test_captures_on_a_cluster_executor(tmp_path):
+    new_study(tmp_path, datasets={"lab": {"snapshots": "y.npy", "mask": "mask.npy"}})
+    save_capture()
+    run(
+        "snakemake",
+        "--executor",
+        "cluster-generic",
+        "--cluster-generic-submit-cmd",
+        "bash",
+        "--jobs",
+        "1",
+        "--seconds-between-status-checks",
+        "1",
+    )
+    (row,) = table(tmp_path)
+    assert row["psnr"] is None
+    assert 0 < row["held_out_error"] < 0.2
+    assert row["peak_memory_mb"] > 50
+    assert list(Path("results/pictures").glob("*.fit.png"))
+
+
+def test_a_mistyped_key_stops_before_any_job(tmp_path):
+    new_study(tmp_path, methods={"m": {"round": 3}})
+    output = run("snakemake", ok=False)
+    assert "config/config.yaml: methods.m: unknown key 'round'" in output
+    assert "Traceback" not in output
+    assert not Path("results").exists()
+
+
+def test_init_never_overwrites(tmp_path):
+    Path(".gitignore").write_text("mine")
+    create_study(tmp_path)
+    assert Path(".gitignore").read_text().startswith("mine\n")
+    assert "analytics = false" in Path(".dvc/config").read_text()
+    Path("config/config.yaml").write_text("mine")
+    before = contents(".")
+    with pytest.raises(unprism.InputError, match=r"already has config/config.yaml"):
+        create_study(tmp_path)
+    assert contents(".") == before
+
+
+def test_the_wheel_ships_every_file_that_init_copies():
+    wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"][
+        "targets"
+    ]["wheel"]
+    files = [file.relative_to(ROOT).as_posix() for part in PARTS for file in ROOT.glob(part)]
+    assert wheel["force-include"] == {file: f"unprism/study/template/{file}" for file in files}
