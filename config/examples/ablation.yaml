@@ -1,2 +1,11 @@
+# What each part of the method adds. Step counts give each method about the time of `default`.
 datasets:
   builtin: { scenes: builtin }
+noise:
+  clean: {}
+  snr30: { snr: 30, declare: false }
+methods:
+  R(x) alone: { preset: default, network: none, steps: 18 }
+  DIP alone: { preset: dip, fit: { steps: 20 } }
+  one fidelity term: { preset: default, fit: { rho: 0 } }
+  whole method: { preset: default }

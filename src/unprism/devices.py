@@ -4,15 +4,17 @@ import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import torch
 
 from unprism.errors import InputError, SolveError, require
 
 # From glibc's malloc.h, with the values that a process which uses large arrays settles on.
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
-USUAL = {M_TRIM_THRESHOLD: 64 << 20, M_MMAP_THRESHOLD: 32 << 20, M_MMAP_MAX: 65536}
-KEEP_FREED = {M_TRIM_THRESHOLD: -1, M_MMAP_MAX: 0}
+M_MXFAST, M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = 1, -1, -3, -4
+USUAL = {M_MXFAST: 128, M_TRIM_THRESHOLD: 64 << 20, M_MMAP_THRESHOLD: 32 << 20, M_MMAP_MAX: 65536}
+# Without fast bins, small freed blocks merge and do not fence the large ones apart.
+KEEP_FREED = {M_MXFAST: 0, M_TRIM_THRESHOLD: -1, M_MMAP_MAX: 0}
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -51,3 +53,12 @@ def solver_memory() -> Iterator[None]:
             for option in USUAL.items():
                 libc.mallopt(*option)
             libc.malloc_trim(0)
+
+
+def peak_memory_mb() -> float:
+    status = Path("/proc/self/status")
+    if status.exists():  # Linux's getrusage would count the parent's memory too
+        return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
+    import resource  # not on Windows, where only studies need this
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

@@ -34,6 +34,12 @@ class Basis:
     def to_coefficients(self, x: Tensor) -> Tensor:
         return _contract(self.analysis, x)
 
+    def clipped_at_zero(self, z: Tensor) -> Tensor:
+        if self.synthesis is None or self.analysis is None:
+            return z.relu()
+        # The cube is never needed band by band here, so the bands stay innermost.
+        return (((z.flatten(1).T @ self.synthesis.T).relu_()) @ self.analysis).T.view_as(z)
+
     def gradient_to_coefficients(self, gradient: Tensor) -> Tensor:
         """Eᵀ g. Duals and gradients change basis by the transposes."""
         return _contract(self.synthesis, gradient)

@@ -43,4 +43,4 @@ class Admm:
 
 
 def rms(values: Tensor) -> Tensor:
-    return values.square().mean().sqrt()
+    return torch.linalg.vector_norm(values) / values.numel() ** 0.5

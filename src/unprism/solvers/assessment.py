@@ -7,7 +7,8 @@ import torch
 from numpy.typing import NDArray
 
 from unprism.solvers import alignment
-from unprism.solvers.nested import Solver, relative_error
+from unprism.solvers.fidelity import relative_error
+from unprism.solvers.nested import Solver
 from unprism.solvers.state import State
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from unprism.filters import weighted_blur
+from unprism.solvers.admm import rms
 from unprism.solvers.problem import Problem
 
 LEVELS = 4
@@ -38,3 +39,7 @@ def fidelity_weights(variance: Tensor, fitted: Tensor, strength: float, eta: flo
     The prior acts with weight η·strength², and a posterior wants that weight to be σ².
     """
     return fitted / (1 + variance / (eta * strength**2)) if eta else fitted.float()
+
+
+def relative_error(residual: Tensor, y: Tensor, pixels: Tensor) -> Tensor:
+    return rms(residual * pixels) / rms(y * pixels).clamp(min=1e-20)

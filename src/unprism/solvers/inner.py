@@ -1,6 +1,5 @@
 """The x step: min ½ Σ w (y - Hx)² + λ R(x) + μ/2 |x - anchor|², on x = E z."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -75,7 +74,3 @@ class Gap:
         self.carried = self.carried + residual
         self.z = self.denoise(self.z + self.data.correction(residual + self.carried), self.z)
         return self.z
-
-
-def nonnegative(denoise: Denoiser, basis: Basis) -> Callable[[Tensor, Tensor], Tensor]:
-    return lambda noisy, guide: basis.to_coefficients(basis.to_cube(denoise(noisy, guide)).relu_())

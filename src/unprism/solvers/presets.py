@@ -24,8 +24,8 @@ _FAST = Settings(
 # A stronger tie to the network costs quality: see the ablation in docs/benchmarks.md.
 _DEFAULT = replace(
     _FAST,
-    rounds=24,
-    steps=18,
+    rounds=22,
+    steps=15,
     subspace=Subspace(rank=28),
     network=SmallUnet(),
     fit=Fit(
@@ -44,7 +44,7 @@ _UNWEIGHTED = Calibration(estimate_noise=False, noise_gain=0)
 PRESETS = {
     "fast": _FAST,
     "default": _DEFAULT,
-    "best": replace(_DEFAULT, rounds=40, steps=24, prior=Tiles(grids=4, colours=6)),
+    "best": replace(_DEFAULT, rounds=32, steps=16, prior=Tiles(grids=4, colours=5)),
     "paper": Settings(
         rounds=60,
         steps=1,

@@ -45,6 +45,7 @@ class Fit:
         _require_positive("rho", self.rho, or_zero=True)
         _require_positive("learning_rate", self.learning_rate)
         require(self.batch >= 1, "batch must be at least 1")
+        require(not (self.crop and self.keep_every), "keep_every needs crop: 0")
         require(
             min(self.input_noise, self.crop, self.keep_every) >= 0,
             "input_noise, crop and keep_every must not be negative",

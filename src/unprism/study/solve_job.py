@@ -5,7 +5,6 @@ Run as `python -m unprism.study.solve_job`, with the job as JSON on standard inp
 
 import json
 import os
-import resource
 import signal
 import sys
 import time
@@ -17,6 +16,7 @@ import torch
 from filelock import FileLock
 
 from unprism.api.reconstruct import Reconstruction
+from unprism.devices import peak_memory_mb
 from unprism.errors import UnprismError
 from unprism.io.atomic import exclusive
 from unprism.io.checkpoints import read_state
@@ -34,13 +34,6 @@ def claim_gpu(count: int) -> tuple[int, FileLock]:
             except UnprismError:
                 continue
         time.sleep(0.2)
-
-
-def peak_memory_mb() -> float:
-    status = Path("/proc/self/status")
-    if status.exists():  # Linux's getrusage would count the parent's memory too
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def main(job: dict[str, Any]) -> None:

@@ -1,0 +1,121 @@
+"""What a user waits for: commands, files, metrics, and the workflow around the solves."""
+
+import json
+import subprocess
+import tempfile
+import tracemalloc
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import chdir
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import header, row, timed
+from PIL import Image
+
+import unprism
+from unprism.data import Bundle
+from unprism.io.outputs import write_output
+from unprism.io.read import read
+from unprism.report.previews import preview
+from unprism.scenes.builtin import builtin_scene
+from unprism.study.sources import find
+
+SIDES = (256, 810)  # the second has ten times the pixels
+COMMANDS = [
+    "--help",
+    "simulate x.npy -o y.zarr",
+    "reconstruct y.zarr --preset fast --set rounds=1 --set steps=1 -o r.zarr",
+    "evaluate r.zarr x.npy",
+    "show r.zarr -o r.png",
+]
+# A small parent, since a child's peak memory starts at its parent's.
+MEASURED = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"
+)
+
+
+def command(line: str) -> str:
+    run = partial(subprocess.run, capture_output=True, text=True, check=True)
+    ended, seconds = timed(run, ["python", "-S", "-c", MEASURED, *line.split()])
+    return f"{seconds:.2f} s, {ended.stdout.split()[-1]} MB"
+
+
+def call(work: Callable[[], Any]) -> str:
+    tracemalloc.start()  # this first call also pays for imports
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return f"{timed(work)[1]:.2f} s, {peak / 2**20:.0f} MB"
+
+
+def _one_size(side: int) -> dict[str, str]:
+    scene = builtin_scene("leaves", side)
+    cube = Bundle({"x": (("band", "row", "col"), scene.values)}, {"unprism_kind": "cube"})
+    cells = {}
+    for suffix in (".zarr", ".npy", ".mat", ".tif", ".hdr"):
+        cells[f"write {suffix}"] = call(partial(write_output, Path("x" + suffix), cube))
+        cells[f"read {suffix}"] = call(partial(read, "x" + suffix))
+    Path("bands").mkdir()
+    for index, band in enumerate(scene.values):
+        Image.fromarray((band * 65535).astype(np.uint16)).save(f"bands/{index}.png")
+    cells["read 16-bit PNGs"] = call(partial(read, "bands"))
+    cells["PSNR, SSIM and SAM"] = call(partial(unprism.evaluate, scene, scene))
+    cells["a run's report pictures"] = call(
+        partial(preview, scene.values, scene.values, None, False)
+    )
+    return cells | {f"`unprism {line.split()[0]}`": command(f"unprism {line}") for line in COMMANDS}
+
+
+def interfaces(options: Namespace) -> None:
+    columns = []
+    for side in SIDES:
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            columns.append(_one_size(side))
+    header("", *(f"{side}² x 28" for side in SIDES))
+    for name in columns[0]:
+        row(name, *(column[name] for column in columns))
+
+
+def workflow(options: Namespace) -> None:
+    scenes = (
+        [str(Path(path).resolve()) for path in find(tuple(options.scenes), 0)]
+        if options.scenes
+        else None
+    )
+    mask = options.mask and str(Path(options.mask).resolve())
+    config = {
+        "datasets": {"d": {"scenes": scenes or "builtin"}},
+        "masks": {"m": {"path": mask}},
+        "methods": {"fast": "fast"},
+    }
+    snapshots = [
+        unprism.simulate(s, mask)
+        for s in scenes or ["builtin:spheres", "builtin:chart", "builtin:leaves"]
+    ]
+    header("", "time and peak memory")
+    loop = timed(
+        lambda: [unprism.reconstruct(y, preset="fast", progress=False) for y in snapshots]
+    )[1]
+    row(f"a Python loop over {len(snapshots)} `fast` solves", f"{loop:.2f} s")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        row("`unprism init`", command("unprism init ."))
+        Path("config/config.yaml").write_text(json.dumps(config))
+        row("`snakemake` for the same", command("snakemake"))
+        row("`snakemake` with nothing to do", command("snakemake"))
+        row(
+            "`unprism compare`, with a page",
+            command("unprism compare results results --html c.html"),
+        )
+        row("`unprism prune`", command("unprism prune"))
+        seeds = list(range(-(-1000 // len(snapshots))))
+        Path("config/config.yaml").write_text(
+            json.dumps(config | {"seeds": seeds, "noise": {"n": {"snr": 30}}})
+        )
+        row(
+            f"`snakemake --dry-run` for {len(seeds) * len(snapshots)} runs",
+            command("snakemake --dry-run"),
+        )

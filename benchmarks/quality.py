@@ -1,0 +1,175 @@
+"""The tables that need scenes with a ground truth."""
+
+import runpy
+from argparse import Namespace
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import cassi, header, mean, row, solve, timed
+from scipy import ndimage
+from torch import Tensor
+
+from unprism.api.inputs import mask_tensor
+from unprism.io.read import read
+from unprism.metrics import score
+from unprism.optics import Noise, random_mask
+from unprism.parameters import resolve
+from unprism.scenes.builtin import PAINTERS, builtin_scene
+from unprism.scenes.prepare import Preparation
+from unprism.solvers import Measurement, Settings
+from unprism.study.config import load_config
+from unprism.study.sources import find
+
+PUBLISHED = """
+Published means on the ten KAIST test scenes, from the tables of caiyuanhao1998/MST. They compare
+with the above only for those scenes, that mask, `--normalize none` and `--convention mst`.
+
+| method | training | mask | PSNR |
+| --- | --- | --- | --- |
+| TwIST | none | grey (TSA-Net) | 23.12 |
+| GAP-TV | none | grey (TSA-Net) | 24.36 |
+| DeSCI | none | grey (TSA-Net) | 25.27 |
+| PnP-DIP-HSI | pretrained denoiser | grey (TSA-Net) | 31.26 |
+| TSA-Net | supervised | grey (TSA-Net) | 31.46 |
+| MST-L | supervised | grey (TSA-Net) | 35.18 |
+| DAUHST | supervised | grey (TSA-Net) | 38.36 |
+| LCTC (quoted second-hand) | none | binary (PnP-CASSI) | 38.51 |"""
+
+
+class Bench:
+    def __init__(self, options: Namespace) -> None:
+        self.options, preparation = options, Preparation(normalize=options.normalize)
+        if options.scenes:
+            rasters = {Path(path).stem: read(path) for path in find(tuple(options.scenes), 0)}
+        else:
+            rasters = {name: builtin_scene(name, 256) for name in PAINTERS}
+        self.scenes = {n: torch.from_numpy(preparation.apply(r).values) for n, r in rasters.items()}
+        side = max(max(x.shape[1:]) for x in self.scenes.values())
+        self.mask = (
+            mask_tensor(read(options.mask, "mask"))
+            if options.mask
+            else random_mask((1, side, side))
+        )
+        print(f"Mask: {Path(options.mask).name if options.mask else 'random binary'}")
+
+    def measure(
+        self, x: Tensor, noise: Noise | None = None, actual: Tensor | None = None
+    ) -> Measurement:
+        """A snapshot, taken through `actual` if that differs from the mask that the solver gets."""
+        y = cassi(x, self.mask if actual is None else actual).forward(x)
+        y, sigma = (noise or Noise()).apply(y, len(x), 1.0, 0)
+        return Measurement(y, cassi(x, self.mask), sigma)
+
+    def run(
+        self,
+        settings: Settings,
+        noise: Noise | None = None,
+        declared: bool = False,
+        actual: Tensor | None = None,
+    ) -> tuple[float, float]:
+        """Mean PSNR and mean seconds."""
+        psnrs, times = [], []
+        for x in self.scenes.values():
+            measurement = self.measure(x, noise, actual)
+            measurement = measurement if declared else replace(measurement, sigma=None)
+            estimate, seconds = timed(solve, measurement, settings, self.options.device)
+            psnrs.append(score(estimate, x).psnr)
+            times.append(seconds)
+        return mean(psnrs), mean(times)
+
+
+def presets(options: Namespace) -> None:
+    bench, names = Bench(options), options.presets or ["gap-tv", "fast", "default", "best"]
+    methods = {
+        name: partial(solve, settings=resolve(name), device=options.device) for name in names
+    }
+    if options.baseline:
+        theirs = runpy.run_path(options.baseline)["reconstruct"]
+        methods = {
+            "baseline": lambda m: theirs(m.y, m.operator.mask[0], len(m.operator.offsets))
+        } | methods
+    header("PSNR / SSIM", *methods)
+    results = {}
+    for name, x in bench.scenes.items():
+        runs = [timed(method, bench.measure(x)) for method in methods.values()]
+        scored = [(score(estimate, x, options.convention), seconds) for estimate, seconds in runs]
+        results[name] = [(s.psnr, s.ssim, seconds) for s, seconds in scored]
+        row(
+            name + " †" * (name in options.apart),
+            *(f"{p:.2f} / {s:.3f}" for p, s, _ in results[name]),
+        )
+    for label, chosen in {"mean": list(results), "mean of †": options.apart}.items():
+        if chosen:
+            row(
+                label,
+                *(f"{p:.2f} / {s:.3f}" for p, s, _ in np.mean([results[n] for n in chosen], 0)),
+            )
+    seconds = np.mean(list(results.values()), 0)[:, 2]
+    row(
+        "seconds a scene",
+        *(f"{s:.1f}" + f" ({s / seconds[0]:.2f} T)" * bool(options.baseline) for s in seconds),
+    )
+    print(PUBLISHED)
+
+
+def ablation(options: Namespace) -> None:
+    bench = Bench(options)
+    header("PSNR (seconds)", "no noise", "30 dB SNR")
+    for name, method in load_config(
+        Path(__file__).parents[1] / "config/examples/ablation.yaml"
+    ).methods.items():
+        results = (bench.run(method.settings, noise) for noise in (None, Noise(snr=30)))
+        row(name, *(f"{psnr:.2f} ({seconds:.1f})" for psnr, seconds in results))
+
+
+def noise(options: Namespace) -> None:
+    """Undeclared noise, against the best of several fixed weights that are told its level."""
+    bench, preset = Bench(options), (options.presets or ["fast"])[0]
+    levels = {f"{snr} dB SNR": Noise(snr=snr) for snr in (40, 30, 20)} | {
+        "11-bit shot": Noise(bits=11)
+    }
+    fixed, gains = {"calibration.estimate_noise": False}, (0.5, 1, 2, 4)
+    header("noise", f"{preset}, undeclared", *(f"told, gain {gain}" for gain in gains), "gap-tv")
+    for name, level in levels.items():
+        told = [
+            bench.run(resolve(preset, fixed | {"calibration.noise_gain": g}), level, True)
+            for g in gains
+        ]
+        results = bench.run(resolve(preset), level), *told, bench.run(resolve("gap-tv"), level)
+        row(name, *(f"{psnr:.2f}" for psnr, _ in results))
+    off = fixed | {"calibration.holdout": 0, "calibration.align": False, "calibration.check": False}
+    header("no noise", "PSNR", "seconds")
+    for name, changes in {"self-calibrating": {}, "all calibration off": off}.items():
+        row(name, *(f"{value:.2f}" for value in bench.run(resolve(preset, changes))))
+
+
+def alignment(options: Namespace) -> None:
+    bench, preset = Bench(options), (options.presets or ["fast"])[0]
+    cases = {  # down, right, degrees, scale, and the order of the interpolation
+        "none": (0, 0, 0, 1, 3),
+        "0.25 px down": (0.25, 0, 0, 1, 3),
+        "0.5 px both ways": (0.5, 0.5, 0, 1, 3),
+        "0.5 px both ways, bilinear": (0.5, 0.5, 0, 1, 1),
+        "2 px down": (2, 0, 0, 1, 3),
+        "2 px left": (0, -2, 0, 1, 3),
+        "1.3 px up, 1.5 px right": (-1.3, 1.5, 0, 1, 3),
+        "0.2°, scale 1.003": (0, 0, 0.2, 1.003, 3),
+    }
+    header("the mask moved by", preset, "seconds", "given the moved mask")
+    for name, (down, right, degrees, scale, order) in cases.items():
+        cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+        turn, centre = (
+            np.array([[cos, -sin], [sin, cos]]) / scale,
+            (np.array(bench.mask.shape[1:]) - 1) / 2,
+        )
+        start = centre - turn @ (centre + np.array([down, right]))
+        # Wrapped, so that what moves in at the rim is unrelated to what lies beside it.
+        moved = ndimage.affine_transform(bench.mask[0], turn, start, order=order, mode="grid-wrap")
+        photographed, actual = bench.mask, torch.from_numpy(moved)[None]
+        psnr, seconds = bench.run(resolve(preset), actual=actual)
+        bench.mask = actual
+        row(name, f"{psnr:.2f}", f"{seconds:.1f}", f"{bench.run(resolve(preset))[0]:.2f}")
+        bench.mask = photographed

@@ -1,0 +1,86 @@
+"""Growth with size, and the hot kernels against their floors."""
+
+import timeit
+from argparse import Namespace
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import Any
+
+import torch
+from common import generated, header, row, solve, timed
+from torch.utils.flop_counter import FlopCounterMode
+
+from unprism.devices import peak_memory_mb, solver_memory
+from unprism.priors.regularizers.tiles import Tiles
+from unprism.solvers import PRESETS
+from unprism.solvers.inner import DataStep
+
+SIZES = [(128, 28), (256, 28), (660, 28), (1024, 28), (256, 8), (256, 128)]
+
+
+def _one_size(size: int, bands: int, preset: str, device: str) -> tuple[float, float]:
+    measurement = generated(size, bands)[1]
+    return timed(solve, measurement, PRESETS[preset], device)[1], peak_memory_mb()
+
+
+def growth(options: Namespace) -> None:
+    for preset in options.presets or ["fast"]:
+        header(preset, "seconds", "µs a voxel", "peak MB")
+        for size, bands in SIZES:
+            with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+                seconds, memory = fresh.submit(
+                    _one_size, size, bands, preset, options.device
+                ).result()
+            row(
+                f"{size}² x {bands}",
+                f"{seconds:.1f}",
+                f"{1e6 * seconds / size**2 / bands:.1f}",
+                f"{memory:.0f}",
+            )
+
+
+def _seconds(work: Callable[[], Any]) -> float:
+    return min(timeit.repeat(work, number=5, repeat=8)) / 5
+
+
+@solver_memory()
+def kernels(options: Namespace) -> None:
+    """A floor is the larger of compulsory bytes over bandwidth and matrix operations over peak."""
+    x, measurement = generated(256, 28)
+    operator, y, basis = (
+        measurement.operator,
+        measurement.y,
+        PRESETS["default"].subspace.basis(x, True),
+    )
+    z, square, spare = basis.to_coefficients(x), torch.rand(1536, 1536), torch.empty_like(x)
+    bandwidth = 2 * x.nbytes / _seconds(lambda: spare.copy_(x))
+    peak = 2 * len(square) ** 3 / _seconds(lambda: square @ square)
+    print(
+        f"\nCopying: {bandwidth / 1e9:.0f} GB/s. Matrix products: {peak / 1e9:.0f} GFLOP/s."
+    )
+    data = DataStep(y, operator, basis, torch.ones_like(y), 0.01)
+    factors, guide = data.gram.inverses.nbytes + 2 * data.gram.couplings.nbytes, z.clone()
+    cases = {
+        "H": (lambda: operator.forward(x), x.nbytes),
+        "Hᵀ": (lambda: operator.adjoint(y), x.nbytes),
+        "E z": (lambda: basis.to_cube(z), 2 * x.nbytes),
+        "banded solve": (lambda: data.gram.solve(y), factors),
+        "clip at zero": (lambda: basis.clipped_at_zero(z), 2 * x.nbytes),
+        "banded factorization, once a round": (
+            lambda: DataStep(y, operator, basis, y + 1, 0.01),
+            factors,
+        ),
+    }
+    for size in sorted(set(Tiles().sizes)):
+        denoise = Tiles((size,), 1).denoiser(z, 0.05, basis, torch.Generator())
+        cases[f"one tiling of {size} px"] = (
+            lambda denoise=denoise: denoise(z, guide),
+            3 * x.nbytes,
+        )
+    header("kernel, 256² x 28", "ms", "floor", "ratio")
+    for name, (work, moved) in cases.items():
+        with FlopCounterMode(display=False) as counter:
+            work()
+        seconds, floor = _seconds(work), max(moved / bandwidth, counter.get_total_flops() / peak)
+        row(name, f"{1e3 * seconds:.2f}", f"{1e3 * floor:.2f}", f"{seconds / floor:.1f}")
