@@ -56,9 +56,7 @@ def kernels(options: Namespace) -> None:
     z, square, spare = basis.to_coefficients(x), torch.rand(1536, 1536), torch.empty_like(x)
     bandwidth = 2 * x.nbytes / _seconds(lambda: spare.copy_(x))
     peak = 2 * len(square) ** 3 / _seconds(lambda: square @ square)
-    print(
-        f"\nCopying: {bandwidth / 1e9:.0f} GB/s. Matrix products: {peak / 1e9:.0f} GFLOP/s."
-    )
+    print(f"\nCopying: {bandwidth / 1e9:.0f} GB/s. Matrix products: {peak / 1e9:.0f} GFLOP/s.")
     data = DataStep(y, operator, basis, torch.ones_like(y), 0.01)
     factors, guide = data.gram.inverses.nbytes + 2 * data.gram.couplings.nbytes, z.clone()
     cases = {

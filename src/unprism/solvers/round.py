@@ -19,6 +19,7 @@ from unprism.solvers.state import State
 
 # The share of the rounds in which pixels are held out, and noise and pose are still estimated.
 CALIBRATING_SHARE = 0.7
+NOISE_FLOOR = 0.8
 
 
 class Round:
@@ -36,7 +37,6 @@ class Round:
         self.index, progress = state.round, settings.progress(state.round)
         self.tensors = {name: value.to(problem.y.device) for name, value in state.tensors.items()}
         self.record: dict[str, Tensor] = {}
-        self.strength = value_at(settings.strength, progress)
         self.eta = value_at(settings.eta, progress) if settings.prior else 0.0
         self.mu = value_at(settings.fit.mu, progress) if settings.network else 0.0
 
@@ -45,10 +45,13 @@ class Round:
         self.holding = self.calibrating and settings.calibration.holdout > 0
         self.fitted = problem.valid & ~problem.held_out if self.holding else problem.valid
         self.operator, rim = alignment.posed(problem, self.tensors["pose"])
-        variance = self.tensors["noise"]
-        if rim is not None:
-            variance = variance + rim.forward(x.square())
-        variance = settings.calibration.noise_gain * variance
+        gain, noise = settings.calibration.noise_gain, self.tensors["noise"]
+        variance = gain * (noise if rim is None else noise + rim.forward(x.square()))
+        # The noise that reaches the cube keeps the prior from being turned down further.
+        reaching = gain * noise.mean() / (len(x) * self.operator.mask.square().mean())
+        self.strength = math.hypot(
+            value_at(settings.strength, progress), NOISE_FLOOR * reaching.sqrt()
+        )
         self.weights = fidelity_weights(variance, self.fitted, self.strength, self.eta)
         self.basis = settings.subspace.basis(x, self.index > 0) if settings.subspace else Basis()
 
