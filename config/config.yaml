@@ -4,7 +4,7 @@
 datasets:
   builtin:
     scenes: builtin # three generated scenes; or a path, a glob such as data/*.mat, or a list
-    size: 160 # of the generated scenes
+    size: 192 # of the generated scenes
     # variable: img             # the cube's name, where a file holds several
     # band_axis: 2              # where the file's shape leaves it open
     # crop: [0, 0, 256, 256]    # top, left, height, width

@@ -84,6 +84,7 @@ def test_only_an_intact_checkpoint_of_the_same_work_is_resumed(
     if change == "chunk":
         (checkpoint / "x" / "0.0.0").unlink()
     cube = reconstruct(**changes)
+    assert checkpoint.exists() == (change in ("parameter", "input"))
     assert ("resuming" in capsys.readouterr().err) == (change == "none")
     assert any("damaged" in str(warning.message) for warning in recwarn) == (change == "chunk")
     np.testing.assert_array_equal(cube["x"], reconstruct(None, **changes)["x"])

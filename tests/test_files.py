@@ -116,9 +116,11 @@ def test_ambiguity_lists_the_choices_and_the_option():
     with pytest.raises(unprism.InputError, match=r"left \(13, 17, 11\), right .*--variable"):
         read("two.mat")
     assert read("two.mat", variable="right").values.min() == CUBE.min() + 1
-    np.save("deep.npy", np.ones((20, 24, 60)))
+    np.save("deep.npy", np.ones((20, 48, 48)))
     with pytest.raises(unprism.InputError, match="--band-axis 2 or --band-axis 0"):
         read("deep.npy")
+    np.save("small.npy", np.ones((16, 20, 28)))
+    assert read("small.npy").values.shape == (28, 16, 20)
     np.save("first.npy", np.ones((5, 24, 30)))
     assert read("first.npy").values.shape == (5, 24, 30)
 

@@ -8,6 +8,7 @@ from skimage.restoration import denoise_tv_chambolle
 
 import unprism
 from unprism.io.checkpoints import Checkpoints
+from unprism.optics import Operator
 from unprism.parameters import describe, resolve
 from unprism.priors.basis import Basis
 from unprism.solvers import PRESETS, Measurement, Solver
@@ -182,3 +183,9 @@ def test_the_solver_does_not_depend_on_the_global_generator():
     first = nested.solve()
     torch.manual_seed(99)
     assert torch.equal(nested.solve(), first)
+
+
+def test_a_solve_that_cannot_fit_is_refused_before_it_allocates():
+    operator = Operator(torch.ones(()).expand(1, 10**6, 10**6), (0.0, 2.0))
+    with pytest.raises(unprism.SolveError, match="the solve needs about"):
+        Solver(Measurement(torch.ones(1, 1), operator), PRESETS["fast"])

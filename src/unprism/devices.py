@@ -1,6 +1,7 @@
 """Choosing the device, and keeping its memory fast."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ M_MXFAST, M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = 1, -1, -3, -4
 USUAL = {M_MXFAST: 128, M_TRIM_THRESHOLD: 64 << 20, M_MMAP_THRESHOLD: 32 << 20, M_MMAP_MAX: 65536}
 # Without fast bins, small freed blocks merge and do not fence the large ones apart.
 KEEP_FREED = {M_MXFAST: 0, M_TRIM_THRESHOLD: -1, M_MMAP_MAX: 0}
+LESS_MEMORY = "crop or bin the input, lower subspace.rank, or use the preset fast"
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -27,6 +29,15 @@ def choose_device(name: str = "auto") -> torch.device:
     present = device.type == "cuda" and (device.index or 0) < torch.cuda.device_count()
     require(device.type == "cpu" or present, f"device {name!r} is not available here")
     return device
+
+
+def require_memory(needed: float) -> None:
+    """Refuse what cannot fit, since the system would end the process without a word."""
+    if hasattr(os, "sysconf"):
+        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if needed > installed:
+            sizes = f"about {needed / 1e9:.0f} GB, and this machine has {installed / 1e9:.0f} GB"
+            raise SolveError(f"the solve needs {sizes}; {LESS_MEMORY}")
 
 
 @contextmanager
@@ -44,10 +55,7 @@ def solver_memory() -> Iterator[None]:
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "memory" not in str(error).lower():
             raise
-        raise SolveError(
-            "the solve ran out of memory; crop or bin the input, lower subspace.rank, "
-            "or use the preset fast"
-        ) from error
+        raise SolveError(f"the solve ran out of memory; {LESS_MEMORY}") from error
     finally:
         if libc:
             for option in USUAL.items():

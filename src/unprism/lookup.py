@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -34,10 +35,15 @@ def find(name: str, package: str) -> Any:
 def load_module(place: str) -> ModuleType:
     if not place.endswith(".py"):
         return importlib.import_module(place)
+    return _execute(place, Path(place).read_bytes())
+
+
+@cache  # a plug-in may load a model as it is run
+def _execute(place: str, source: bytes) -> ModuleType:
     module = ModuleType(place)
     module.__file__ = place
     sys.modules[place] = module  # dataclasses look their module up while it runs
-    exec(compile(Path(place).read_bytes(), place, "exec"), module.__dict__)
+    exec(compile(source, place, "exec"), module.__dict__)
     return module
 
 

@@ -19,7 +19,7 @@ def on_unit_scale(
     """Both cubes with the peak at 1, and the peak in the truth's units."""
     simulation = estimate.attrs.get("simulation")
     preparation = build(Preparation, simulation["preparation"]) if simulation else None
-    if preparation and truth.values.shape != estimate.values.shape:
+    if preparation and not _same_grid(estimate, truth):
         truth = build(Preparation, {"normalize": "none"}, preparation).apply(truth)
     for cube in (estimate, truth):
         require(np.isfinite(cube.values).all(), f"{cube.name}: it holds NaN or infinite values")
@@ -32,12 +32,20 @@ def on_unit_scale(
     )
     require(peak is None or peak > 0, "the peak must be positive")
     normalised = preparation is not None and preparation.normalize == "max"
+    either_unit = top > 16 or peak == top
     peak = peak or (top if normalised else max(top, 1.0))
-    # An estimate near [0, 1] of a truth in counts was made from the normalised scene.
+    # Without a record, the estimate's brightness shows if it is of the normalised scene.
     brightness = float(given.mean() / truth.values.mean())
-    if normalised or (top > 16 and 0.5 < brightness * top < 2):
+    nearer = abs(brightness * top - 1) < min(0.5, abs(brightness - 1))
+    if normalised or (either_unit and nearer):
         given = given * np.float32(top)
     return given / np.float32(peak), truth.values / np.float32(peak), peak
+
+
+def _same_grid(estimate: Raster, truth: Raster) -> bool:
+    ours, theirs = estimate.wavelengths, truth.wavelengths
+    same_shape = estimate.values.shape == truth.values.shape
+    return same_shape and (ours is None or theirs is None or bool(np.allclose(ours, theirs)))
 
 
 def scores(estimate: Array, truth: Array, convention: Convention) -> dict[str, Any]:

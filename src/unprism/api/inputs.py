@@ -18,6 +18,8 @@ from unprism.parameters import build
 from unprism.scenes.builtin import PREFIX, builtin_scene
 
 T = TypeVar("T")
+# A flat-fielded mask may overshoot 1 a little; anything above this is in counts.
+LARGEST_TRANSMISSION = 2.0
 LIST_READERS = {
     "offsets": read_numbers,
     "wavelengths": read_wavelengths,
@@ -40,13 +42,15 @@ def read_cube(source: Any, variable: str | None = None, band_axis: int | None = 
 
 
 def mask_tensor(mask: Raster) -> Tensor:
-    """The mask as a transmission. Counts above 1 have no physical scale, so they peak at 1."""
+    """The mask as a transmission. Raw counts have no physical scale, so they peak at 1."""
     values = mask.values
     with about(mask.name):
         require(np.isfinite(values).all(), "the mask holds NaN or infinite values")
         require(values.max() > 0, "the mask is black: it lets no light through")
         require(values.min() >= -0.25 * values.max(), "the mask has clearly negative values")
-    return torch.from_numpy(values / values.max() if mask.integer is not None else values)
+    return torch.from_numpy(
+        values / values.max() if values.max() > LARGEST_TRANSMISSION else values
+    )
 
 
 def paths(*sources: Any) -> list[Path]:

@@ -12,7 +12,7 @@ from unprism.api.reconstruct import Reconstruction
 from unprism.api.simulate import Simulation
 from unprism.data import Arrays, Bundle
 from unprism.errors import about
-from unprism.io.atomic import exclusive, remove
+from unprism.io.atomic import exclusive
 from unprism.io.outputs import check_output, write_output, write_picture
 from unprism.io.read import read
 from unprism.io.wavelengths import read_wavelengths
@@ -111,16 +111,16 @@ def reconstruct(
         captured = capture(raw, aperture, options, background, saturation, listed)
         video = build(Geometry, captured.attrs["geometry"]).is_video
         settings = resolve(preset, changes, video)
+        job = Reconstruction(settings, preset.lower(), device, work, progress, not progress)
         with about(f"{raw.name} with {aperture.name}" if aperture else raw.name):
-            cube = Reconstruction(
-                settings, preset, device, work, bar=progress, quiet=not progress
-            ).run(captured)
+            cube = job.run(captured)
         if output:
             write_output(Path(output), cube)
             write_picture(
                 views["srgb"], pictures.cube_picture(cube["x"], cube.get("wavelength"), video)
             )
             write_picture(views["fit"], pictures.fit_picture(captured, cube))
+            job.discard_checkpoints(captured)
     return cube.to_xarray()
 
 
@@ -192,7 +192,7 @@ def _writing(
     overwrite: bool,
     views: Mapping[str, Path] | None = None,
 ) -> Iterator[Path | None]:
-    """Claim an output, and yield the folder for its checkpoints, which success removes."""
+    """Claim an output, and yield the folder for its checkpoints."""
     if not output:
         yield None
         return
@@ -204,7 +204,6 @@ def _writing(
     lock = exclusive(lock_file, path)
     try:
         yield work
-        remove(work)
     finally:
         lock_file.unlink(missing_ok=True)
         lock.release()

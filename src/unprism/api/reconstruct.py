@@ -1,6 +1,8 @@
 """From a snapshot to a cube, with its record of how it was made and how well it fits."""
 
+import math
 import platform
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +16,7 @@ from unprism.api.capture import DETECTOR, INHERITED, measurements, with_dims
 from unprism.api.progress import duration, progress_bar
 from unprism.data import Arrays, Bundle
 from unprism.devices import choose_device, solver_memory
+from unprism.io.atomic import remove
 from unprism.io.checkpoints import Checkpoints
 from unprism.io.stores import KIND
 from unprism.keys import key, settings_key
@@ -75,6 +78,15 @@ class Reconstruction:
             "alignment": _mean([fit.alignment for fit in fits]),
         }
         return Bundle(arrays, attrs)
+
+    def discard_checkpoints(self, snapshot: Bundle) -> None:
+        """Only this solve's: another, with other parameters, may still be worth resuming."""
+        for shot in range(math.prod(snapshot["y"].shape[:-2])):
+            if checkpoints := self._checkpoints(snapshot, shot):
+                remove(checkpoints.folder)
+        if self.checkpoints:
+            with suppress(OSError):
+                self.checkpoints.rmdir()
 
     def _checkpoints(self, snapshot: Bundle, shot: int) -> Checkpoints | None:
         parameters = settings_key(self.settings)

@@ -142,9 +142,11 @@ def _band_axis(shape: tuple[int, ...], wavelengths: Array | None, role: Role) ->
     if wavelengths is not None and len(wavelengths) in shape:
         return max(axis for axis in range(3) if shape[axis] == len(wavelengths))
     first, middle, last = shape
-    if last <= min(first, middle):
+    short, long = sorted((middle, last))
+    could_be_first = first < short and long <= 2 * short and (2 * first <= short or middle == last)
+    if not could_be_first:
         return 2
-    if 2 * first <= min(middle, last) and last <= 2 * middle:
+    if 4 * first <= short:
         return 0
     option = "--mask-band-axis" if role == "mask" else "--band-axis"
     raise InputError(

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unprism.devices import require_memory
 from unprism.errors import SolveError
 from unprism.solvers import alignment
 from unprism.solvers.fidelity import estimate_variance
@@ -19,6 +20,8 @@ from unprism.solvers.state import State
 
 # An estimate this far above the scene's expected range has diverged.
 DIVERGED = 1e4
+# A solve holds about twelve cubes, and as many sets of coefficients.
+BYTES_A_VALUE = 12 * 4
 
 
 def _ignore() -> None:
@@ -32,6 +35,10 @@ class Solver:
         self, measurement: Measurement, settings: Settings, device: torch.device | str = "cpu"
     ) -> None:
         self.settings, self.device = settings, torch.device(device)
+        if self.device.type == "cpu":
+            bands, rows, cols = measurement.operator.cube_shape
+            rank = min(settings.subspace.rank, bands) if settings.subspace else bands
+            require_memory(BYTES_A_VALUE * (bands + rank) * rows * cols)
         self.problem = Problem(measurement, settings, self.device)
 
     def start(self) -> State:

@@ -15,7 +15,9 @@ PARTS = (
     "profiles/*/config.yaml",
     "workflow/rules/*.smk",
 )
-IGNORED = ("/.snakemake/", "/.unprism/", "__pycache__/")
+IGNORED = ["/.snakemake/", "/.unprism/", "__pycache__/"]
+# DVC ignores its outputs itself, but only once it has run; a bare `snakemake` may come first.
+IGNORED += [f"/results/{name}" for name in ("store", "pictures", "report.html", "scores.zarr")]
 
 
 def template() -> Path:

@@ -65,5 +65,8 @@ if __name__ == "__main__":
     except (UnprismError, KeyboardInterrupt) as error:
         print(str(error) or "the solve was interrupted", flush=True)
         sys.exit(1)
+    except Exception as error:  # such as a plug-in's: the summary gets this line, the user the rest
+        print(repr(error), flush=True)
+        raise
     sys.stderr.flush()
     os._exit(0)  # all is written, and unloading torch would take a tenth of a fast solve
