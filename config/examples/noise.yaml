@@ -11,4 +11,4 @@ methods:
   gap-tv: { preset: gap-tv }
   fast:
     preset: fast
-    sweep: { calibration.noise_gain: [0.7, 1.3, 2.5] }
+    sweep: { calibration.noise_gain: [0.5, 1.1, 2.5] }

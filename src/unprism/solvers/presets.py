@@ -26,7 +26,8 @@ _DEFAULT = replace(
     _FAST,
     rounds=22,
     steps=15,
-    subspace=Subspace(rank=28),
+    strength=(0.09, 0.027),  # many steps at a higher strength can settle on a misplaced glint
+    subspace=Subspace(rank=28, decay=0.95),
     network=SmallUnet(),
     fit=Fit(
         steps=10,

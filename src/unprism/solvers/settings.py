@@ -64,7 +64,7 @@ class Calibration:
     align: bool = True  # estimate the mask's shift, rotation, scale and blur
     holdout: float = 0.02  # the share of pixels kept out of the fit for the first rounds
     estimate_noise: bool = True  # from the held-out pixels; otherwise only declared noise counts
-    noise_gain: float = 1.3  # how strongly noise lowers the fidelity weight
+    noise_gain: float = 1.1  # how strongly noise lowers the fidelity weight
 
     def __post_init__(self) -> None:
         require(0 <= self.holdout <= 0.5, "holdout must lie between 0 and 0.5")
