@@ -131,7 +131,7 @@ def noise(options: Namespace) -> None:
     levels = {f"{snr} dB SNR": Noise(snr=snr) for snr in (40, 30, 20)} | {
         "11-bit shot": Noise(bits=11)
     }
-    fixed, gains = {"calibration.estimate_noise": False}, (0.5, 1, 2, 4)
+    fixed, gains = {"calibration.estimate_noise": False}, (0.5, 1, 2)
     header("noise", f"{preset}, undeclared", *(f"told, gain {gain}" for gain in gains), "gap-tv")
     for name, level in levels.items():
         told = [

@@ -53,7 +53,7 @@ if __name__ == "__main__":
     random.seed(0)
     kills = int(sys.argv[1]) if sys.argv[1:] else 30
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        unprism.simulate("builtin:spheres", output="y.zarr", bin=2)
+        unprism.simulate("builtin:spheres", output="y.zarr", bin=4)
         survives(["unprism", "reconstruct", "y.zarr", "-o", "x.zarr"], "x.zarr", ["x.zarr"], kills)
         create_study(Path())
         config = {

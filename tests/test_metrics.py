@@ -11,7 +11,7 @@ from unprism.report import pictures
 
 @pytest.mark.parametrize("convention", ["float", "mst"])
 def test_psnr_and_ssim_match_scikit_image(convention):
-    truth = scene(40, 4)[:, :33]
+    truth = scene(300, 2)[:, :271]
     estimate = truth + 0.1 * torch.randn_like(truth)
     scores = score(estimate, truth, convention)
     pairs = np.stack([truth, estimate.clamp(0, 1)], 1).astype(float)

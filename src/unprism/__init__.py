@@ -1,11 +1,13 @@
 """Training-free reconstruction for snapshot spectral cameras."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from unprism.errors import InputError, MismatchError, SolveError, UnprismError
 
 if TYPE_CHECKING:
-    from unprism.api.public import evaluate, load, reconstruct, show, simulate
+    from unprism.api.public import evaluate, reconstruct, simulate
+    from unprism.api.viewing import load, show
 
 __all__ = [
     "InputError",
@@ -24,6 +26,5 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that `--help` is quick and the solvers need only torch and numpy."""
     if name not in __all__:
         raise AttributeError(f"module 'unprism' has no attribute {name!r}")
-    from unprism.api import public
-
-    return getattr(public, name)
+    module = "viewing" if name in ("load", "show") else "public"
+    return getattr(import_module(f"unprism.api.{module}"), name)

@@ -22,6 +22,8 @@ CODE = {
         "scenes",
         "io/formats.py",
         "io/read.py",
+        "io/wavelengths.py",
+        "api/inputs.py",
         "api/simulate.py",
         "api/capture.py",
     ),
@@ -32,6 +34,7 @@ CODE = {
         "report/pictures.py",
         "report/previews.py",
         "api/evaluate.py",
+        "study/steps.py",
     ),
 }
 

@@ -1,9 +1,7 @@
 """Turns the options that several functions share into checked values."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import fields
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,10 +10,8 @@ from torch import Tensor
 
 from unprism.data import Raster
 from unprism.errors import about, require
-from unprism.io.read import read
 from unprism.io.wavelengths import read_numbers, read_wavelengths
 from unprism.parameters import build
-from unprism.scenes.builtin import PREFIX, builtin_scene
 
 T = TypeVar("T")
 # A flat-fielded mask may overshoot 1 a little; anything above this is in counts.
@@ -35,12 +31,6 @@ def gather(kind: type[T], options: Mapping[str, Any], base: T | None = None) -> 
     return build(kind, given | lists, base)
 
 
-def read_cube(source: Any, variable: str | None = None, band_axis: int | None = None) -> Raster:
-    if isinstance(source, str) and source.startswith(PREFIX):
-        return builtin_scene(source.removeprefix(PREFIX))
-    return read(source, "cube", variable, band_axis)
-
-
 def mask_tensor(mask: Raster) -> Tensor:
     """The mask as a transmission. Raw counts have no physical scale, so they peak at 1."""
     values = mask.values
@@ -51,7 +41,3 @@ def mask_tensor(mask: Raster) -> Tensor:
     return torch.from_numpy(
         values / values.max() if values.max() > LARGEST_TRANSMISSION else values
     )
-
-
-def paths(*sources: Any) -> list[Path]:
-    return [Path(source) for source in sources if isinstance(source, str | os.PathLike)]

@@ -1,33 +1,47 @@
-"""What `import unprism` offers. A source is a path, a plain array, or an xarray object."""
+"""The three steps as `import unprism` offers them.
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+A source is a path, a plain array, or an xarray object.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 from unprism.api.capture import capture
 from unprism.api.evaluate import compare_cubes
-from unprism.api.inputs import gather, paths, read_cube
+from unprism.api.files import Numbers, claimed, paths, read_cube
+from unprism.api.inputs import gather
 from unprism.api.reconstruct import Reconstruction
 from unprism.api.simulate import Simulation
-from unprism.data import Arrays, Bundle
+from unprism.data import Bundle
 from unprism.errors import about
-from unprism.io.atomic import exclusive
-from unprism.io.outputs import check_output, write_output, write_picture
+from unprism.io.outputs import write_output, write_picture
 from unprism.io.read import read
 from unprism.io.wavelengths import read_wavelengths
 from unprism.metrics import Convention
 from unprism.optics import Geometry, Noise
 from unprism.parameters import build, resolve
 from unprism.report import pictures
-from unprism.scenes.prepare import Preparation, labelled
+from unprism.scenes.prepare import Preparation
 
 if TYPE_CHECKING:
     import xarray
 
-Numbers = Sequence[float] | str | Path
+P = ParamSpec("P")
 
 
+def _as_dataset(function: Callable[P, Bundle]) -> "Callable[P, xarray.Dataset]":
+    """Commands call the function inside, and so spare xarray's import."""
+
+    @wraps(function, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
+    def converted(*arguments: P.args, **options: P.kwargs) -> "xarray.Dataset":
+        return function(*arguments, **options).to_xarray()
+
+    return converted
+
+
+@_as_dataset
 def simulate(
     scene: Any,
     mask: Any = None,
@@ -53,7 +67,7 @@ def simulate(
     mask_variable: str | None = None,
     mask_band_axis: int | None = None,
     overwrite: bool = False,
-) -> "xarray.Dataset":
+) -> Bundle:
     """The snapshot `y` of a scene, with its mask and geometry. Options are the command's."""
     options = locals() | {"system": optics}
     simulation = Simulation(
@@ -63,14 +77,15 @@ def simulate(
         seed,
         mask_seed,
     )
-    with _writing(output, "snapshot", paths(scene, mask), overwrite):
+    with claimed(output, "snapshot", paths(scene, mask), overwrite):
         aperture = None if mask is None else read(mask, "mask", mask_variable, mask_band_axis)
         snapshot = simulation.run(read_cube(scene, variable, band_axis), aperture)
         if output:
             write_output(Path(output), snapshot)
-    return snapshot.to_xarray()
+    return snapshot
 
 
+@_as_dataset
 def reconstruct(
     snapshot: Any,
     mask: Any = None,
@@ -94,7 +109,7 @@ def reconstruct(
     mask_band_axis: int | None = None,
     overwrite: bool = False,
     progress: bool = True,
-) -> "xarray.Dataset":
+) -> Bundle:
     """The cube `x`, as (band, row, col) in the snapshot's units. Options are the command's.
 
     `parameters` changes the preset, as in `{"rounds": 20, "prior": my_denoiser}`. With an
@@ -103,7 +118,7 @@ def reconstruct(
     options = locals() | {"system": optics}
     changes = {**(parameters or {}), **({} if seed is None else {"seed": seed})}
     views = picture_paths(Path(output)) if output else {}
-    with _writing(output, "cube", paths(snapshot, mask, dark), overwrite, views) as work:
+    with claimed(output, "cube", paths(snapshot, mask, dark), overwrite, views) as work:
         raw = read(snapshot, "snapshot", variable, band_axis)
         aperture = None if mask is None else read(mask, "mask", mask_variable, mask_band_axis)
         listed = None if wavelengths is None else read_wavelengths(wavelengths)
@@ -121,7 +136,7 @@ def reconstruct(
             )
             write_picture(views["fit"], pictures.fit_picture(captured, cube))
             job.discard_checkpoints(captured)
-    return cube.to_xarray()
+    return cube
 
 
 def evaluate(
@@ -140,70 +155,7 @@ def evaluate(
     return compare_cubes(ours, read_cube(truth, variable, band_axis), peak, convention)
 
 
-def load(
-    cube: Any,
-    *,
-    variable: str | None = None,
-    band_axis: int | None = None,
-    wavelengths: Numbers | None = None,
-) -> "xarray.DataArray":
-    """Any cube that unprism reads, as float32 (band, row, col) in the file's own units."""
-    raster = read_cube(cube, variable, band_axis)
-    with about(raster.name):
-        raster = labelled(raster, None if wavelengths is None else read_wavelengths(wavelengths))
-    arrays: Arrays = {"x": (("band", "row", "col"), raster.values)}
-    if raster.wavelengths is not None:
-        arrays["wavelength"] = ("band",), raster.wavelengths
-    return Bundle(arrays, {}).to_xarray()["x"]
-
-
-def show(
-    cube: Any,
-    output: str | Path,
-    *,
-    points: Sequence[tuple[int, int]] = (),
-    variable: str | None = None,
-    band_axis: int | None = None,
-    wavelengths: Numbers | None = None,
-    overwrite: bool = False,
-) -> None:
-    """Draw a cube as sRGB, a sheet of bands, and the spectra at (row, col) points, in one PNG."""
-    from unprism.report.overview import overview
-
-    with _writing(output, "picture", paths(cube), overwrite):
-        raster = read_cube(cube, variable, band_axis)
-        with about(raster.name):
-            listed = None if wavelengths is None else read_wavelengths(wavelengths)
-            picture = overview(labelled(raster, listed), points)
-        write_picture(Path(output), picture)
-
-
 def picture_paths(output: Path) -> dict[str, Path]:
     # Two outputs may differ only in their suffix, and must not share pictures.
     stem = output.name.removesuffix(".zarr")
     return {view: output.with_name(f"{stem}.{view}.png") for view in ("srgb", "fit")}
-
-
-@contextmanager
-def _writing(
-    output: str | Path | None,
-    kind: str,
-    inputs: list[Path],
-    overwrite: bool,
-    views: Mapping[str, Path] | None = None,
-) -> Iterator[Path | None]:
-    """Claim an output, and yield the folder for its checkpoints."""
-    if not output:
-        yield None
-        return
-    path = Path(output)
-    check_output(path, kind, inputs, overwrite)
-    for view in (views or {}).values():
-        check_output(view, "picture", inputs, overwrite)
-    work, lock_file = (path.with_name(f".{path.name}.{end}") for end in ("checkpoints", "lock"))
-    lock = exclusive(lock_file, path)
-    try:
-        yield work
-    finally:
-        lock_file.unlink(missing_ok=True)
-        lock.release()

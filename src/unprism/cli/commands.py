@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from inspect import unwrap
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,9 @@ from unprism.errors import about, require
 
 
 def simulate(**options: Any) -> None:
-    snapshot = unprism.simulate(**options)
+    snapshot = unwrap(unprism.simulate)(**options)
     size = " x ".join(map(str, snapshot["y"].shape))
-    print(f"{options['output']}: {size}, {snapshot.sizes['band']} bands")
+    print(f"{options['output']}: {size}, {len(snapshot['offset'])} bands")
 
 
 def reconstruct(changes: Sequence[str] = (), **options: Any) -> None:
@@ -25,11 +26,10 @@ def reconstruct(changes: Sequence[str] = (), **options: Any) -> None:
         with about(f"--set {change}"):
             require(equals, "expected KEY=VALUE")
             parameters[key.strip()] = parse_yaml(value)
-    cube = unprism.reconstruct(**options, parameters=parameters)
+    cube = unwrap(unprism.reconstruct)(**options, parameters=parameters)
     bands, rows, cols = cube["x"].shape
-    print(
-        f"{options['output']}: {rows} x {cols} x {bands} in {cube.seconds:.1f} s on {cube.device}"
-    )
+    effort = "{seconds:.1f} s on {device}".format(**cube.attrs)
+    print(f"{options['output']}: {rows} x {cols} x {bands} in {effort}")
     print(*_findings(cube.attrs), sep="\n")
     print("pictures:", *picture_paths(options["output"]).values())
 

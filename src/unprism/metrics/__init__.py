@@ -13,6 +13,8 @@ Convention = Literal["float", "mst"]
 WINDOW = gaussian_taps(1.5, 5)
 # An exact band would score infinity, which would swallow the mean and is not valid JSON.
 SMALLEST_ERROR = 1e-16
+# SSIM is summed over strips of about this size, which stay in the cache.
+STRIP_PIXELS = 2**16
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,19 @@ def psnr(estimate: Tensor, truth: Tensor) -> float:
 
 def ssim(estimate: Tensor, truth: Tensor) -> float:
     """Wang et al. (2004), with an 11 x 11 Gaussian window, on the valid region."""
-    a, b = estimate.double(), truth.double()
+    overlap, (rows, cols) = len(WINDOW) - 1, truth.shape
+    height = max(STRIP_PIXELS // cols, 4 * overlap)
+    strips = [slice(top, top + height + overlap) for top in range(0, rows - overlap, height)]
+    total = sum(_ssim_sum(estimate[strip].double(), truth[strip].double()) for strip in strips)
+    return total / ((rows - overlap) * (cols - overlap))
+
+
+def _ssim_sum(a: Tensor, b: Tensor) -> float:
     mean_a, mean_b, power, cross = (correlate(m, WINDOW) for m in (a, b, a * a + b * b, a * b))
     product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
     brightness = (2 * product + 0.01**2) / (squares + 0.01**2)
     structure = (2 * (cross - product) + 0.03**2) / (power - squares + 0.03**2)
-    return float((brightness * structure).mean())
+    return float((brightness * structure).sum())
 
 
 def sam(estimate: Tensor, truth: Tensor) -> float:

@@ -48,9 +48,8 @@ class Solver:
         if settings.start == "adjoint":
             x = operator.adjoint(problem.y)
         else:
-            spread = operator.with_mask(torch.ones_like(operator.mask[:1])).adjoint(
-                problem.brightness
-            )
+            unmasked = operator.with_mask(torch.ones_like(operator.mask[:1]))
+            spread = unmasked.adjoint(problem.brightness)
             x = spread.mean(0).expand_as(spread).contiguous()
         tensors = {"x": x, "b": torch.zeros_like(x), "pose": pose}
         tensors["v"] = torch.zeros_like(problem.y if settings.inner == "gap" else x)

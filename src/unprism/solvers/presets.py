@@ -82,7 +82,7 @@ PRESETS = {
 _VIDEO_CHANGES = {
     "fast": (Motion(grids=1, references=1), 12, 12),
     "default": (Motion(), 16, 14),
-    "best": (Motion(grids=4, references=4, reach=16), 24, 20),
+    "best": (Motion(grids=4, references=3, reach=14), 18, 14),
 }
 VIDEO_PRESETS = PRESETS | {
     name: replace(

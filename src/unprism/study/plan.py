@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 
@@ -20,19 +20,31 @@ from unprism.study.config import Config, Dataset, Method
 from unprism.study.sources import Digests, Source, find
 
 CAPTURED = "captured"
+Labels = dict[str, str | int]
 
 
 @dataclass(frozen=True)
 class Shot:
     """One snapshot: simulated from a scene, or, with no `simulation`, imported."""
 
-    name: str
     dataset: Dataset
     source: Source
     mask: Source | None
     dark: Source | None = None
     simulation: Simulation | None = None
     declared: bool = True
+
+    @cached_property
+    def name(self) -> str:
+        dataset = self.dataset
+        recipe = self.simulation or (
+            dataset.geometry,
+            dataset.preparation,
+            dataset.files.saturation,
+        )
+        code = code_key("simulate"), module_key(type(dataset.geometry.optics).__module__)
+        inputs = [source and source.identity for source in (self.source, self.mask, self.dark)]
+        return f"{slug(self.source.name)}-{key(inputs, describe(recipe), self.declared, code)}"
 
     @property
     def path(self) -> Path:
@@ -43,7 +55,7 @@ class Shot:
 class Run:
     """One row of the results: a solve with `settings`, or another program's cube in `foreign`."""
 
-    labels: dict[str, str | int]
+    labels: Labels
     shot: Shot
     method: Method
     settings: Settings | None
@@ -67,127 +79,98 @@ def slug(text: object) -> str:
 
 
 def plan(config: Config, digests: Digests) -> list[Run]:
-    paths = {}
+    paths, count = {}, 0
     for name, dataset in config.datasets.items():
+        files = dataset.files
         with about(f"datasets.{name}"):
-            paths[name] = find(dataset.files.scenes or dataset.files.snapshots, dataset.files.size)
-    crossed = len(config.masks) * len(config.noise)
-    shots = sum(
-        len(paths[n]) * (crossed if d.files.scenes else 1) for n, d in config.datasets.items()
-    )
-    count = shots * len(config.methods) * len(config.options.seeds)
+            paths[name] = find(files.scenes or files.snapshots, files.size)
+        count += len(paths[name]) * (len(config.masks) * len(config.noise) if files.scenes else 1)
+    count *= len(config.methods) * len(config.options.seeds)
     require(count <= MAX_RUNS, f"the config names {count:,} runs, past the limit of {MAX_RUNS:,}")
 
-    method_keys = {
-        name: settings_key(m.settings) for name, m in config.methods.items() if m.settings
-    }
-    runs = []
+    planner, runs = _Planner(config, digests), []
     for name, dataset in config.datasets.items():
+        shots = planner.simulated if dataset.files.scenes else planner.captured
         with about(f"datasets.{name}"):
-            for labels, shot in _shots(config, dataset, paths[name], digests):
-                for method_name, method in config.methods.items():
-                    full = {"dataset": name, **labels, "method": method_name}
-                    if method.settings or shot.simulation:
-                        runs.append(
-                            _run(full, shot, method, method_keys.get(method_name), config, digests)
-                        )
-    require(
-        runs, "the config names no runs: other programs' cubes need scenes to be scored against"
-    )
+            for labels, shot in shots(dataset, paths[name]):
+                runs += planner.runs({"dataset": name, **labels}, shot)
+    require(runs, "the config names no runs")
     digests.save()
     return runs
 
 
-def _run(
-    labels: dict[str, str | int],
-    shot: Shot,
-    method: Method,
-    method_key: str | None,
-    config: Config,
-    digests: Digests,
-) -> Run:
-    settings, foreign, seed = None, None, int(labels["seed"])
-    if method.settings:
-        settings = replace(method.settings, seed=seed)
-        work = key(shot.name, method_key, method.preset, seed)
-    else:
-        path = re.sub(
-            r"\{(\w+)\}", lambda field: str(labels.get(field[1], field[0])), str(method.cubes)
-        )
-        foreign = digests.source(path, method.variable, method.band_axis)
-        work = key(shot.name, foreign.identity, path)
-    scene, scoring = (
-        slug(labels["scene"]),
-        key(work, config.options.convention, code_key("evaluate")),
-    )
-    return Run(labels, shot, method, settings, foreign, f"{scene}-{work}", f"{scene}-{scoring}")
+class _Planner:
+    def __init__(self, config: Config, digests: Digests) -> None:
+        self.config, self.digests, self.seeds = config, digests, config.options.seeds
+        self.method_keys = {
+            name: settings_key(method.settings)
+            for name, method in config.methods.items()
+            if method.settings
+        }
 
+    def simulated(self, dataset: Dataset, paths: list[str]) -> Iterator[tuple[Labels, Shot]]:
+        masks, levels = self.config.masks, self.config.noise
+        files = {name: self._shared(m.path, m.variable, m.band_axis) for name, m in masks.items()}
+        scenes = self._scenes(dataset, paths, files.values())
+        for scene, mask, level, seed in product(scenes, masks, levels, self.seeds):
+            noise, declared = levels[level]
+            noise_seed = 0 if noise == Noise() else seed  # without noise, seeds share a snapshot
+            mask_seed = 0 if files[mask] else masks[mask].seed
+            recipe = Simulation(dataset.preparation, dataset.geometry, noise, noise_seed, mask_seed)
+            labels: Labels = {"scene": scene.name, "mask": mask, "noise": level, "seed": seed}
+            yield labels, Shot(dataset, scene, files[mask], None, recipe, declared)
 
-def _shots(
-    config: Config, dataset: Dataset, paths: list[str], digests: Digests
-) -> Iterator[tuple[dict[str, str | int], Shot]]:
-    files, seeds = dataset.files, config.options.seeds
+    def captured(self, dataset: Dataset, paths: list[str]) -> Iterator[tuple[Labels, Shot]]:
+        files = dataset.files
+        mask = self._shared(files.mask, files.mask_variable, files.mask_band_axis)
+        dark = self._shared(files.dark)
+        for scene, seed in product(self._scenes(dataset, paths, (mask, dark)), self.seeds):
+            labels: Labels = {"scene": scene.name, "mask": CAPTURED, "noise": CAPTURED}
+            yield labels | {"seed": seed}, Shot(dataset, scene, mask, dark)
 
-    def shared(
-        path: str | None, variable: str | None = None, axis: int | None = None
+    def runs(self, given: Labels, shot: Shot) -> Iterator[Run]:
+        scene, seed = slug(given["scene"]), int(given["seed"])
+        for name, method in self.config.methods.items():
+            labels, settings, foreign = given | {"method": name}, None, None
+            if method.settings:
+                settings = replace(method.settings, seed=seed)
+                work = key(shot.name, self.method_keys[name], method.preset, seed)
+            elif shot.simulation:
+                path = _fill(str(method.cubes), labels)
+                foreign = self.digests.source(path, method.variable, method.band_axis)
+                work = key(shot.name, foreign.identity, path)
+            else:
+                continue  # another program's cube of a capture has nothing to be scored against
+            scoring = key(work, self.config.options.convention, code_key("evaluate"))
+            yield Run(
+                labels, shot, method, settings, foreign, f"{scene}-{work}", f"{scene}-{scoring}"
+            )
+
+    def _shared(
+        self, path: str | None, variable: str | None = None, axis: int | None = None
     ) -> Source | None:
-        require(path is None or Path(path).expanduser().exists(), f"{path}: no such file or folder")
-        return digests.source(str(Path(path).expanduser()), variable, axis) if path else None
+        """A mask or dark frame. Without it no run could work, so it is checked now."""
+        if not path:
+            return None
+        require(Path(path).expanduser().exists(), f"{path}: no such file or folder")
+        return self.digests.source(str(Path(path).expanduser()), variable, axis)
 
-    def shot(
-        source: Source,
-        mask: Source | None,
-        dark: Source | None,
-        simulation: Simulation | None,
-        declared: bool = True,
-    ) -> Shot:
-        recipe = describe(simulation or (dataset.geometry, dataset.preparation, files.saturation))
-        code = code_key("simulate"), module_key(type(dataset.geometry.optics).__module__)
-        inputs = [each and each.identity for each in (source, mask, dark)]
-        name = f"{slug(source.name)}-{key(inputs, recipe, declared, code)}"
-        return Shot(name, dataset, source, mask, dark, simulation, declared)
-
-    own_mask, dark = (
-        shared(files.mask, files.mask_variable, files.mask_band_axis),
-        shared(files.dark),
-    )
-    besides = {Path(each.path) for each in (own_mask, dark) if each}
-    masks = {}
-    if files.scenes:
-        masks = {name: shared(m.path, m.variable, m.band_axis) for name, m in config.masks.items()}
-        besides = {Path(mask.path) for mask in masks.values() if mask}
-    # A glob over the folder may also catch the mask or the dark frame.
-    sources = [
-        digests.source(p, files.variable, files.band_axis) for p in paths if Path(p) not in besides
-    ]
-    for name, count in Counter(source.name for source in sources).items():
-        twins = " and ".join(source.path for source in sources if count > 1 and source.name == name)
-        require(
-            count == 1,
-            f"{twins} would both be the scene {name!r}; rename one, or split the data set",
-        )
-
-    for source in sources:
-        if files.snapshots:
-            captured = shot(source, own_mask, dark, None)
-            for seed in seeds:
-                yield (
-                    {"scene": source.name, "mask": CAPTURED, "noise": CAPTURED, "seed": seed},
-                    captured,
-                )
-        for mask, (level, (noise, declared)), seed in product(masks, config.noise.items(), seeds):
-            # Without noise, every seed sees the same snapshot.
-            noise_seed, mask_seed = (
-                seed * (noise != Noise()),
-                0 if masks[mask] else config.masks[mask].seed,
+    def _scenes(
+        self, dataset: Dataset, paths: list[str], shared: Iterable[Source | None]
+    ) -> list[Source]:
+        # A glob may also catch the mask or the dark frame, but one file may hold scene and mask.
+        others = {Path(source.path) for source in shared if source}
+        files, scenes = dataset.files, dict[str, Source]()
+        for path in [path for path in paths if Path(path) not in others] or paths:
+            scene = self.digests.source(path, files.variable, files.band_axis)
+            twin = scenes.setdefault(scene.name, scene)
+            require(
+                twin is scene,
+                f"{twin.path} and {path} would both be the scene {scene.name!r}; "
+                "rename one, or split the data set",
             )
-            simulation = Simulation(
-                dataset.preparation, dataset.geometry, noise, noise_seed, mask_seed
-            )
-            labels: dict[str, str | int] = {
-                "scene": source.name,
-                "mask": mask,
-                "noise": level,
-                "seed": seed,
-            }
-            yield labels, shot(source, masks[mask], None, simulation, declared)
+        return list(scenes.values())
+
+
+def _fill(pattern: str, labels: Labels) -> str:
+    return re.sub(r"\{(\w+)\}", lambda field: str(labels.get(field[1], field[0])), pattern)

@@ -99,7 +99,6 @@ class Digests:
 
 def find(patterns: str | tuple[str, ...], size: int) -> list[str]:
     """The paths that the patterns match. A folder of cube files stands for those files."""
-
     found: list[str] = []
     for pattern in (patterns,) if isinstance(patterns, str) else patterns:
         if pattern == "builtin" or pattern.startswith(PREFIX):
