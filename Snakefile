@@ -1,4 +1,4 @@
-"""simulate (or import) -> init_dip -> solve -> evaluate -> summary, for all that the config names."""
+# simulate (or import) -> init_dip -> solve -> evaluate -> summary, for all that the config names.
 
 from snakemake.utils import min_version
 

@@ -88,7 +88,8 @@ def plan(config: Config, digests: Digests) -> list[Run]:
     count *= len(config.methods) * len(config.options.seeds)
     require(count <= MAX_RUNS, f"the config names {count:,} runs, past the limit of {MAX_RUNS:,}")
 
-    planner, runs = _Planner(config, digests), []
+    planner = _Planner(config, digests)
+    runs: list[Run] = []
     for name, dataset in config.datasets.items():
         shots = planner.simulated if dataset.files.scenes else planner.captured
         with about(f"datasets.{name}"):
