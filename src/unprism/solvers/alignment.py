@@ -21,6 +21,7 @@ SMALLEST_GAIN, OVER_CHANCE = 0.02, 30
 TEST_ROUND = 1
 # The estimate has already absorbed part of the mask's error, so each step falls short.
 OVERSHOOT = 1.5
+BLUR_RANGE = (-0.5, 0.7)
 
 
 def first_pose(problem: Problem, calibration: Calibration) -> Tensor:
@@ -90,7 +91,11 @@ def refine(problem: Problem, pose: Tensor, x: Tensor, data: DataStep, index: int
     gain = float(change @ (moves @ target) / (target @ target + 1e-20))
     if not moving and gain < max(SMALLEST_GAIN, OVER_CHANCE * POSE_SIZE / len(target)):
         return pose
-    return pose + (OVERSHOOT * change).clamp(-0.3, 0.3)
+    pose = pose + (OVERSHOOT * change).clamp(-0.3, 0.3)
+    pose[RIGID:].clamp_(*BLUR_RANGE)
+    # Sharpening along the dispersion trades against flatter spectra, and would run away.
+    pose[operator.axis].clamp_(min=0)
+    return pose
 
 
 def posed(problem: Problem, pose: Tensor) -> tuple[Operator, Operator | None]:
