@@ -194,6 +194,8 @@ def test_wavelength_lists_as_people_save_them(text):
         ("450\n470\n460", "rise or fall"),
         ("450;5\n460;7\n470;9", "several columns"),
         ("", "no numbers"),
+        ("1,\n2,\n3,", "band numbers"),
+        ("1,450\n2,n/a\n3,470", "line 2"),
     ],
 )
 def test_bad_wavelength_lists(text, cause):

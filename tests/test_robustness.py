@@ -62,6 +62,12 @@ def test_a_moved_mask_is_found(shift, degrees):
     assert psnr(cube["x"], X) > psnr(fast(y, parameters={"calibration.align": False})["x"], X) + 4
 
 
+def test_the_mask_is_never_sharpened_along_the_dispersion():
+    found = fast(Y, ndimage.gaussian_filter(MASK, 0.5)).alignment
+    assert found["blur_down_px2"] < -0.05
+    assert found["blur_across_px2"] == 0
+
+
 @pytest.mark.parametrize("factor", [4000, 1e-12])
 def test_units_do_not_matter(clean, factor):
     scaled = fast(Y * factor)["x"].values / factor

@@ -17,12 +17,18 @@ NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 def read_wavelengths(source: Any) -> Array:
     """Wavelengths in nm, from `read_numbers`. Values all under 30 are taken as micrometres."""
-    values = in_nanometres(read_numbers(source))
+    numbers = read_numbers(source)
+    values = in_nanometres(numbers)
     steps = np.diff(values)
     with about(source if isinstance(source, str | os.PathLike) else "wavelengths"):
+        require(not _counts_bands(numbers), "these are band numbers, not wavelengths")
         require(values.min() > 0, "wavelengths must be positive")
         require((steps > 0).all() or (steps < 0).all(), "wavelengths must rise or fall throughout")
     return values
+
+
+def _counts_bands(numbers: Array) -> bool:
+    return bool(numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
 
 
 def in_nanometres(values: Array) -> Array:
@@ -68,17 +74,17 @@ def _parse(text: str) -> Array:
         # A title or header has words, and perhaps a stray number; a labelled row is mostly numbers.
         if len(row) == len(cells) or (row and line in numeric) or len(row) > max(2, len(cells) / 2):
             rows.append(row)
+            require(len(row) == len(rows[0]), f"line {number} lacks a number, or has one too many")
         else:
             require(not (rows and line), f"line {number} is not a number: {line[:40]!r}")
     require(rows, "it holds no numbers")
     if len(rows) == 1:
         return np.array(rows[0])
-    require(len({len(row) for row in rows}) == 1, "its lines hold different counts of numbers")
     table = np.array(rows)
     if table.shape[1] == 1:
         return table[:, 0]
     # Beside the values there may be a column, or a row, that only counts the bands.
     table = table.T if len(table) >= table.shape[1] else table
-    kept = [line for line in table if not (line[0] in (0, 1) and (np.diff(line) == 1).all())]
+    kept = [line for line in table if not _counts_bands(line)]
     require(len(kept) == 1, "it has several columns of numbers; keep only one")
     return np.asarray(kept[0])
