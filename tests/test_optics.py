@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from unprism.optics import Geometry, Noise, random_mask
-from unprism.optics.masks import warp
+from unprism.optics.warp import from_outside, warp
 from unprism.priors.basis import Basis, Subspace
 from unprism.solvers.inner import DataStep
 
@@ -102,9 +102,13 @@ def test_noise_has_the_level_it_records(noise):
         assert 20 * np.log10(float(y.square().mean().sqrt()) / sigma) == pytest.approx(30)
 
 
-def test_warp_moves_the_mask_down_and_right():
-    mask = random_mask((1, 20, 24))
-    moved, outside = warp(mask, torch.tensor([2.0, -1, 0, 0, 0, 0]))
-    expected = ndimage.shift(mask[0], (2, -1), order=0, cval=float(mask.mean()))
-    np.testing.assert_allclose(moved[0], expected, atol=1e-4)
-    assert outside.sum() == pytest.approx(2 * 24 + 18)
+@pytest.mark.parametrize(("softness", "order"), [(0, 3), (1, 1)])
+@pytest.mark.parametrize("shift", [(2, -1), (0.5, -1.3)])
+def test_warp_moves_the_mask_down_and_right(shift, softness, order):
+    mask, pose = random_mask((1, 20, 24)), torch.tensor([*shift, 0, 0, softness, 0, 0.0])
+    expected = ndimage.shift(
+        mask[0], shift, order=order, mode="grid-constant", cval=float(mask.mean())
+    )
+    np.testing.assert_allclose(warp(mask, pose)[0], expected, atol=5e-3)
+    inside = ndimage.shift(np.ones((20, 24)), shift, order=order, mode="grid-constant")
+    np.testing.assert_allclose(from_outside(mask, pose)[0], np.abs(1 - inside), atol=5e-3)

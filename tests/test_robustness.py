@@ -62,6 +62,14 @@ def test_a_moved_mask_is_found(shift, degrees):
     assert psnr(cube["x"], X) > psnr(fast(y, parameters={"calibration.align": False})["x"], X) + 4
 
 
+@pytest.mark.parametrize(("shift", "order"), [((0.5, 0.5), 1), ((-1.3, 1.5), 3), ((0, -2), 0)])
+def test_a_moved_mask_costs_under_a_decibel(shift, order):
+    x = scene(96, 10, "leaves")
+    moved = ndimage.shift(MASK, shift, order=order, mode="grid-wrap")
+    y = shoot(x, moved)
+    assert psnr(fast(y)["x"], x) > psnr(fast(y, moved)["x"], x) - 1
+
+
 def test_the_mask_is_never_sharpened_along_the_dispersion():
     found = fast(Y, ndimage.gaussian_filter(MASK, 0.5)).alignment
     assert found["blur_down_px2"] < -0.05

@@ -4,7 +4,9 @@ Light stays in its detector line and meets only pixels within the dispersion's r
 line is one banded system. With a step of 2, even and odd pixels are separate systems again.
 """
 
+import itertools
 import math
+from collections.abc import Iterator, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -14,14 +16,16 @@ from unprism.optics.operator import Operator
 
 # Narrower bands than this are padded, so that a line is not solved a pixel at a time.
 SMALLEST_BLOCK = 8
+# H and C, where None means C = I.
+Term = tuple[Operator, Tensor | None]
 
 
 class Gram:
-    """A block Cholesky factorization of H C Hᵀ + diag(d); `covariance=None` means C = I."""
+    """A block Cholesky factorization of Σ H C Hᵀ + diag(d). The terms differ in mask and C."""
 
-    def __init__(self, operator: Operator, covariance: Tensor | None, diagonal: Tensor) -> None:
-        self.axis = operator.axis
-        bands, self.stride = _bands(operator, covariance)
+    def __init__(self, terms: Sequence[Term], diagonal: Tensor) -> None:
+        self.axis = terms[0][0].axis
+        bands, self.stride = _bands(terms)
         bands[0] += diagonal.movedim(self.axis, -1)
         self.length, self.diagonal = bands.shape[-1], None
         if len(bands) == 1:
@@ -51,25 +55,30 @@ class Gram:
         return split.transpose(-1, -2).transpose(-3, -4).flatten(-3, -2)
 
 
-def _bands(operator: Operator, covariance: Tensor | None) -> tuple[Tensor, int]:
+def _bands(terms: Sequence[Term]) -> tuple[Tensor, int]:
     """The upper diagonals: entry (k, line, a) couples detector pixels a and a + k · stride."""
-    masks = operator.band_masks.movedim(operator.axis, -1)
-    pairs = [
-        (first, second)
-        for first in operator.taps
-        for second in operator.taps
-        if second.offset >= first.offset and (covariance is not None or first.band == second.band)
-    ]
-    gaps = [second.offset - first.offset for first, second in pairs]
-    stride, width = math.gcd(*gaps) or 1, masks.shape[-1]
+    products = [product for term in terms for product in _products(*term)]
+    gaps = [gap for gap, *_ in products]
+    operator, stride = terms[0][0], math.gcd(*gaps) or 1
+    lines, width = operator.mask.movedim(operator.axis, -1).shape[1:]
     length = operator.detector_shape[operator.axis]
-    bands = masks.new_zeros(max(gaps) // stride + 1, masks.shape[1], length)
-    entries = torch.eye(len(masks)).tolist() if covariance is None else covariance.tolist()
-    for (first, second), gap in zip(pairs, gaps, strict=True):
-        value = entries[first.band][second.band] * first.share * second.share
-        window = bands[gap // stride].narrow(-1, first.offset, width)
-        window.addcmul_(masks[first.band], masks[second.band], value=value)
+    bands = operator.mask.new_zeros(max(gaps) // stride + 1, lines, length)
+    for gap, offset, first, second, value in products:
+        bands[gap // stride].narrow(-1, offset, width).addcmul_(first, second, value=value)
     return bands, stride
+
+
+def _products(
+    operator: Operator, covariance: Tensor | None
+) -> Iterator[tuple[int, int, Tensor, Tensor, float]]:
+    """For each pair of taps that C couples: their gap, the first's offset, their masks, a weight."""
+    masks = operator.band_masks.movedim(operator.axis, -1).unbind()
+    entries = torch.eye(len(masks)).tolist() if covariance is None else covariance.tolist()
+    for first, second in itertools.product(operator.taps, repeat=2):
+        gap, entry = second.offset - first.offset, entries[first.band][second.band]
+        if gap >= 0 and entry:
+            value = entry * first.share * second.share
+            yield gap, first.offset, masks[first.band], masks[second.band], value
 
 
 def _factorize(rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -24,7 +24,7 @@ class Assessment:
 def assess(solver: Solver, state: State) -> Assessment:
     problem = solver.problem
     tensors = {name: tensor.to(solver.device) for name, tensor in state.tensors.items()}
-    operator, _ = alignment.posed(problem, tensors["pose"])
+    operator = alignment.posed(problem, tensors["pose"])
     residual = problem.y - operator.forward(solver.estimate(state).to(solver.device) / state.scale)
     figures = {"residual": float(relative_error(residual, problem.y, problem.valid))}
     maps = {"residual": residual.where(problem.valid, torch.nan)}

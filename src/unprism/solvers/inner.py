@@ -16,22 +16,44 @@ NO_WEIGHT = 1e8
 
 
 class DataStep:
-    """c ↦ argmin ½ Σ w (y - HEz)² + penalty/2 |z - c|², exactly."""
+    """c ↦ argmin ½ Σ w (y - HEz - Ad)² + penalty/2 (|z - c|² + |d|²) over z and d, exactly.
+
+    d is the error of a mask that has moved, and A is `mask_error`: H with the light that passes
+    one unit of d for its mask. A pixel of the mask errs alike in all bands that a prism spreads.
+    """
 
     def __init__(
-        self, y: Tensor, operator: Operator, basis: Basis, weights: Tensor, penalty: float
+        self,
+        y: Tensor,
+        operator: Operator,
+        basis: Basis,
+        weights: Tensor,
+        penalty: float,
+        mask_error: Operator | None = None,
     ) -> None:
         self.y, self.operator, self.basis = y, operator, basis
         self.used = weights > 0
         slack = torch.where(self.used, penalty / weights, NO_WEIGHT).clamp(max=NO_WEIGHT)
-        self.gram = Gram(operator, basis.covariance, slack)
+        self.mask_error, self.multiplier = mask_error, torch.zeros_like(y)
+        self.error_basis = Basis(
+            y.new_ones(len(operator.offsets), 1) if any(operator.offsets) else None
+        )
+        terms = [(mask_error, self.error_basis.covariance)] if mask_error else []
+        self.gram = Gram([(operator, basis.covariance), *terms], slack)
 
     def residual(self, z: Tensor) -> Tensor:
         return self.y - self.operator.forward(self.basis.to_cube(z))
 
     def correction(self, residual: Tensor) -> Tensor:
-        multiplier = self.gram.solve(residual * self.used)
-        return self.basis.gradient_to_coefficients(self.operator.adjoint(multiplier))
+        self.multiplier = self.gram.solve(residual * self.used)
+        return self.basis.gradient_to_coefficients(self.operator.adjoint(self.multiplier))
+
+    def blamed_on_mask(self) -> Tensor | float:
+        """Ad of the last step."""
+        if not self.mask_error:
+            return 0.0
+        error = self.error_basis.gradient_to_coefficients(self.mask_error.adjoint(self.multiplier))
+        return self.mask_error.forward(self.error_basis.to_cube(error))
 
     def __call__(self, centre: Tensor) -> Tensor:
         return self.correction(self.residual(centre)).add_(centre)

@@ -44,7 +44,7 @@ class Solver:
     def start(self) -> State:
         settings, problem = self.settings, self.problem
         pose = alignment.first_pose(problem, settings.calibration)
-        operator, _ = alignment.posed(problem, pose)
+        operator = alignment.posed(problem, pose)
         if settings.start == "adjoint":
             x = operator.adjoint(problem.y)
         else:

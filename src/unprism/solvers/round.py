@@ -6,6 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from unprism.filters import blur
+from unprism.optics import Operator
 from unprism.priors.basis import Basis
 from unprism.priors.regularizers import Denoiser
 from unprism.solvers import alignment
@@ -44,15 +46,14 @@ class Round:
         self.calibrating = self.index < CALIBRATING_SHARE * settings.rounds
         self.holding = self.calibrating and settings.calibration.holdout > 0
         self.fitted = problem.valid & ~problem.held_out if self.holding else problem.valid
-        self.operator, rim = alignment.posed(problem, self.tensors["pose"])
+        self.operator = alignment.posed(problem, self.tensors["pose"])
         gain, noise = settings.calibration.noise_gain, self.tensors["noise"]
-        variance = gain * (noise if rim is None else noise + rim.forward(x.square()))
         # The noise that reaches the cube keeps the prior from being turned down further.
         reaching = gain * noise.mean() / (len(x) * self.operator.mask.square().mean())
         self.strength = math.hypot(
             value_at(settings.strength, progress), NOISE_FLOOR * reaching.sqrt()
         )
-        self.weights = fidelity_weights(variance, self.fitted, self.strength, self.eta)
+        self.weights = fidelity_weights(gain * noise, self.fitted, self.strength, self.eta)
         self.basis = settings.subspace.basis(x, self.index > 0) if settings.subspace else Basis()
 
     def run(self) -> None:
@@ -85,7 +86,14 @@ class Round:
 
     def _x_step(self, anchor: Tensor | None) -> Tensor:
         settings, basis, tensors = self.settings, self.basis, self.tensors
-        data = DataStep(self.problem.y, self.operator, basis, self.weights, self.eta + self.mu)
+        data = DataStep(
+            self.problem.y,
+            self.operator,
+            basis,
+            self.weights,
+            self.eta + self.mu,
+            self._mask_error(),
+        )
         z = basis.to_coefficients(tensors["x"])
         if settings.inner == "gap":
             gap = Gap(z, tensors["v"], data, self._denoiser(z))
@@ -102,10 +110,18 @@ class Round:
             x = basis.to_cube(self._iterate(inner.step))
             tensors["v"], fitted = basis.gradient_to_cube(engine.u).neg(), basis.to_cube(engine.x)
             self.record["inner_primal"], self.record["inner_dual"] = engine.residuals()
-        self._assess(fitted)
+        self._assess(fitted, data.blamed_on_mask())
         if self.calibrating and settings.calibration.align:
             tensors["pose"] = alignment.refine(self.problem, tensors["pose"], x, data, self.index)
         return x.contiguous()
+
+    def _mask_error(self) -> Operator | None:
+        pose, gain = self.tensors["pose"], self.settings.calibration.noise_gain
+        if not (gain and pose.any()):
+            return None
+        doubt = alignment.mask_doubt(self.problem, pose) * (gain**0.5 / self.strength)
+        # Blurred, or a pixel that is wrongly black would leave no room for an error, and stay so.
+        return self.operator.with_mask(blur(self.tensors["x"], 1.5) * doubt)
 
     def _denoiser(self, estimate: Tensor) -> Denoiser:
         settings, basis = self.settings, self.basis
@@ -134,10 +150,10 @@ class Round:
             self.tensors["mean"] = self.tensors.get("mean", mean).lerp(mean, 1 / averaged)
         return z
 
-    def _assess(self, x: Tensor) -> None:
+    def _assess(self, x: Tensor, blamed_on_mask: Tensor | float = 0.0) -> None:
         """Record how well x explains the snapshot, and learn the noise from it."""
         problem = self.problem
-        residual = problem.y - self.operator.forward(x)
+        residual = problem.y - self.operator.forward(x) - blamed_on_mask
         self.record["residual"] = relative_error(residual, problem.y, self.fitted)
         if self.holding:
             self.record["held_out_error"] = relative_error(residual, problem.y, problem.held_out)
