@@ -87,7 +87,7 @@ def refine(problem: Problem, pose: Tensor, x: Tensor, data: DataStep, index: int
     if not (moving or (index == TEST_ROUND and any(problem.operator.offsets))):
         return pose
     operator, smooth = data.operator, blur(x, 1.5)
-    residual = (problem.y - operator.forward(smooth)) * data.used
+    residual = (data.y - data.dark - operator.forward(smooth)) * data.used
     whitened = data.gram.solve(residual)
     power = blur(whitened.square(), 3.0)
     trust = data.used / (power + 0.05 * power.median() + 1e-20).sqrt()

@@ -14,7 +14,10 @@ from unprism.solvers.state import State
 
 @dataclass(frozen=True)
 class Assessment:
-    """`figures` are rms errors over the rms of y, but for the noise. `maps` are in y's units."""
+    """`figures` are rms errors over the rms of y, but for the noise and the dark level.
+
+    Those, and `maps`, are in y's units.
+    """
 
     figures: dict[str, float]
     maps: dict[str, NDArray[Any]]
@@ -25,9 +28,12 @@ def assess(solver: Solver, state: State) -> Assessment:
     problem = solver.problem
     tensors = {name: tensor.to(solver.device) for name, tensor in state.tensors.items()}
     operator = alignment.posed(problem, tensors["pose"])
-    residual = problem.y - operator.forward(solver.estimate(state).to(solver.device) / state.scale)
+    x = solver.estimate(state).to(solver.device) / state.scale
+    residual = problem.y - tensors["dark"] - operator.forward(x)
     figures = {"residual": float(relative_error(residual, problem.y, problem.valid))}
     maps = {"residual": residual.where(problem.valid, torch.nan)}
+    if problem.finds_dark:
+        figures["dark_level"] = float(tensors["dark"]) * problem.y_scale
     if "held_out_error" in tensors:
         error = tensors["held_out_error"]
         figures["held_out_error"] = float(relative_error(error, problem.y, problem.held_out))

@@ -21,7 +21,8 @@ def estimate_variance(problem: Problem, residual: Tensor, fitted: Tensor) -> Ten
     pixel with variance σ² / (1 - h). So σ² is the product of the two rms values, whatever h is.
     Shot noise and mask errors grow with the light, so σ² is found at a few levels of brightness.
     """
-    light = weighted_blur(problem.y, problem.valid.float(), 2.0).clamp(min=0).sqrt()
+    light = weighted_blur(problem.y - problem.first_dark, problem.valid.float(), 2.0)
+    light = light.clamp(min=0).sqrt()
     levels = torch.linspace(0, 1, LEVELS, device=light.device)[:, None, None]
     nearness = (1 - (light / light.max() - levels).abs() * (LEVELS - 1)).clamp(min=0)
     variance = torch.ones_like(levels)

@@ -16,8 +16,9 @@ NO_WEIGHT = 1e8
 
 
 class DataStep:
-    """c ↦ argmin ½ Σ w (y - HEz - Ad)² + penalty/2 (|z - c|² + |d|²) over z and d, exactly.
+    """c ↦ argmin ½ Σ w (y - HEz - Ad - dark)² + penalty/2 (|z - c|² + |d|²), exactly.
 
+    With `free_dark`, the level that the detector reads without light is solved for too.
     d is the error of a mask that has moved, and A is `mask_error`: H with the light that passes
     one unit of d for its mask. A pixel of the mask errs alike in all bands that a prism spreads.
     """
@@ -30,6 +31,7 @@ class DataStep:
         weights: Tensor,
         penalty: float,
         mask_error: Operator | None = None,
+        free_dark: bool = False,
     ) -> None:
         self.y, self.operator, self.basis = y, operator, basis
         self.used = weights > 0
@@ -40,12 +42,17 @@ class DataStep:
         )
         terms = [(mask_error, self.error_basis.covariance)] if mask_error else []
         self.gram = Gram([(operator, basis.covariance), *terms], slack)
+        self.dark = y.new_zeros(1)
+        self.of_dark = self.gram.solve(self.used.to(y)) * self.used if free_dark else None
 
     def residual(self, z: Tensor) -> Tensor:
         return self.y - self.operator.forward(self.basis.to_cube(z))
 
     def correction(self, residual: Tensor) -> Tensor:
         self.multiplier = self.gram.solve(residual * self.used)
+        if self.of_dark is not None:
+            self.dark = (self.of_dark * residual).sum()[None] / self.of_dark.sum()
+            self.multiplier -= self.dark * self.of_dark
         return self.basis.gradient_to_coefficients(self.operator.adjoint(self.multiplier))
 
     def blamed_on_mask(self) -> Tensor | float:

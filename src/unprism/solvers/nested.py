@@ -51,7 +51,12 @@ class Solver:
             unmasked = operator.with_mask(torch.ones_like(operator.mask[:1]))
             spread = unmasked.adjoint(problem.brightness)
             x = spread.mean(0).expand_as(spread).contiguous()
-        tensors = {"x": x, "b": torch.zeros_like(x), "pose": pose}
+        tensors = {
+            "x": x,
+            "b": torch.zeros_like(x),
+            "pose": pose,
+            "dark": x.new_full((1,), problem.first_dark),
+        }
         tensors["v"] = torch.zeros_like(problem.y if settings.inner == "gap" else x)
         tensors["noise"] = torch.full_like(problem.y, problem.declared_variance)
         if settings.calibration.estimate_noise and not problem.declared_variance:

@@ -40,7 +40,7 @@ _DEFAULT = replace(
         batch=2,
     ),
 )
-_UNWEIGHTED = Calibration(estimate_noise=False, noise_gain=0)
+_UNWEIGHTED = Calibration(estimate_dark=False, estimate_noise=False, noise_gain=0)
 
 PRESETS = {
     "fast": _FAST,

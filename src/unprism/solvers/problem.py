@@ -7,13 +7,15 @@ import torch
 from torch import Tensor
 
 from unprism.errors import require
-from unprism.filters import weighted_blur
+from unprism.filters import blur, weighted_blur
 from unprism.optics import Operator
+from unprism.solvers.admm import rms
 from unprism.solvers.settings import Settings
 
 # A scene's peak over the bright end of its blurred, flat-fielded snapshot, typically.
 PEAK_OVER_BRIGHT = 2.0
 FEWEST_HELD_OUT = 200
+FAINTEST_PATTERN = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +45,16 @@ class Problem:
         operator = operator.with_mask(operator.mask.float() / mask_peak)
         y = measurement.y.double().where(valid, 0) / mask_peak
         require(y.sum() > 0, "the snapshot holds no light: its usable pixels sum to zero or less")
-        brightness = local_brightness(y, operator.flat_field().double(), valid.double(), 2.0)
+        flat_field, weights = operator.flat_field().double(), valid.double()
+        dark = first_dark(y, flat_field, weights) if settings.calibration.estimate_dark else None
+        self.finds_dark, dark = dark is not None, dark or 0.0
+        brightness = local_brightness(y - dark, flat_field, weights, 2.0)
 
         self.scale = PEAK_OVER_BRIGHT * bright_end(brightness)
         if settings.recorded_peak and measurement.peak:
             self.scale = measurement.peak
         self.y_scale = self.scale * mask_peak
+        self.first_dark = dark / self.scale
         self.declared_variance = ((measurement.sigma or 0) / self.y_scale) ** 2
         self.operator = operator.with_mask(operator.mask.to(device))
         self.y, self.valid = (y / self.scale).float().to(device), valid.to(device)
@@ -66,6 +72,26 @@ def local_brightness(y: Tensor, flat_field: Tensor, weights: Tensor, sigma: floa
     """The grey level that would give y, around each detector pixel."""
     light, expected = weighted_blur(torch.stack([y, flat_field]), weights, sigma)
     return light / expected.clamp(min=0.02 * expected.mean())
+
+
+def first_dark(y: Tensor, flat_field: Tensor, weights: Tensor) -> float | None:
+    """Roughly, the level that y reads without light: the part of it that lacks the mask's pattern.
+
+    None if all pixels get the same share of the light, so that it looks like a grey veil.
+    """
+    found, of_one = (
+        (picture - flat_field * local_brightness(picture, flat_field, weights, 2.0)) * weights
+        for picture in (y, weights)
+    )
+    if rms(of_one) < FAINTEST_PATTERN:
+        return None
+    level = 0.0
+    for _ in range(4):
+        # Evened out, so that edges and strong colours do not outvote the plain regions.
+        power = blur((found - level * of_one).square(), 3.0)
+        trusted = of_one / (power + 0.01 * power.mean() + 1e-200)
+        level = float((trusted * found).sum() / (trusted * of_one).sum())
+    return level
 
 
 def bright_end(brightness: Tensor) -> float:

@@ -76,33 +76,30 @@ class Round:
     def _last(self, schedule: Schedule) -> float:
         return value_at(schedule, self.settings.progress(max(self.index - 1, 0)))
 
+    def _unexplained(self, x: Tensor) -> Tensor:
+        return self.problem.y - self.tensors["dark"] - self.operator.forward(x)
+
     def _network_step(self, cube: Tensor) -> Tensor:
         network = NetworkStep(self.settings, cube, self.tensors, self.random)
-        unexplained = self.problem.y - self.operator.forward(cube)
-        target = Target(cube, unexplained, self.weights, self.operator)
+        target = Target(cube, self._unexplained(cube), self.weights, self.operator)
         output = network(target, self.basis, self.index, self.tick)
         self.tensors |= network.stored()
         return output
 
     def _x_step(self, anchor: Tensor | None) -> Tensor:
         settings, basis, tensors = self.settings, self.basis, self.tensors
-        data = DataStep(
-            self.problem.y,
-            self.operator,
-            basis,
-            self.weights,
-            self.eta + self.mu,
-            self._mask_error(),
-        )
+        y, free_dark = self.problem.y - tensors["dark"], self.problem.finds_dark
+        penalty, mask_error = self.eta + self.mu, self._mask_error()
+        data = DataStep(y, self.operator, basis, self.weights, penalty, mask_error, free_dark)
         z = basis.to_coefficients(tensors["x"])
         if settings.inner == "gap":
             gap = Gap(z, tensors["v"], data, self._denoiser(z))
             x = fitted = basis.to_cube(self._iterate(gap.step))
             tensors["v"] = gap.carried
         else:
-            penalty = self._last(settings.eta) if settings.prior else 0.0
+            last_eta = self._last(settings.eta) if settings.prior else 0.0
             engine = Admm(
-                z, z, basis.gradient_to_coefficients(-tensors["v"]), penalty, settings.relaxation
+                z, z, basis.gradient_to_coefficients(-tensors["v"]), last_eta, settings.relaxation
             )
             engine.set_penalty(self.eta)
             anchor = None if anchor is None else basis.to_coefficients(anchor)
@@ -110,6 +107,7 @@ class Round:
             x = basis.to_cube(self._iterate(inner.step))
             tensors["v"], fitted = basis.gradient_to_cube(engine.u).neg(), basis.to_cube(engine.x)
             self.record["inner_primal"], self.record["inner_dual"] = engine.residuals()
+        tensors["dark"] = tensors["dark"] + data.dark
         self._assess(fitted, data.blamed_on_mask())
         if self.calibrating and settings.calibration.align:
             tensors["pose"] = alignment.refine(self.problem, tensors["pose"], x, data, self.index)
@@ -153,7 +151,7 @@ class Round:
     def _assess(self, x: Tensor, blamed_on_mask: Tensor | float = 0.0) -> None:
         """Record how well x explains the snapshot, and learn the noise from it."""
         problem = self.problem
-        residual = problem.y - self.operator.forward(x) - blamed_on_mask
+        residual = self._unexplained(x) - blamed_on_mask
         self.record["residual"] = relative_error(residual, problem.y, self.fitted)
         if self.holding:
             self.record["held_out_error"] = relative_error(residual, problem.y, problem.held_out)

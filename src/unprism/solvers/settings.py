@@ -62,6 +62,7 @@ class Calibration:
 
     check: bool = True  # refuse a mask whose pattern is not in the snapshot
     align: bool = True  # estimate the mask's shift, rotation, scale and blur
+    estimate_dark: bool = True  # a level that all pixels read without light
     holdout: float = 0.02  # the share of pixels kept out of the fit for the first rounds
     estimate_noise: bool = True  # from the held-out pixels; otherwise only declared noise counts
     noise_gain: float = 1.1  # how strongly noise lowers the fidelity weight

@@ -17,6 +17,7 @@ class State:
     mean           the running mean of inner iterates
     theta, adam    the network's weights, and Adam's two moments, flattened
     noise          the estimated variance of noise and model error at each detector pixel
+    dark           the level that the detector reads without light
     pose           how the mask was moved: see optics.warp
     held_out_error y - Hx on held-out pixels, from before they joined the fit
     """
