@@ -27,7 +27,7 @@ def camera(shape, **geometry):
 
 
 def psnr(estimate, truth):
-    return score(torch.tensor(np.asarray(estimate)), truth).psnr
+    return score(estimate, truth).psnr
 
 
 def shoot(x, mask, step=2):

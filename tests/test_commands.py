@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import tifffile
 import xarray
-from helpers import contents, plain, run, save_capture, scene, shoot
+from helpers import BRIEF, contents, plain, run, save_capture, scene, shoot
 from PIL import Image
 from scipy.io import savemat
 
+import unprism
 from unprism.cli import main
 
 QUICK = ["--preset", "fast", "--set", "rounds=3", "--set", "steps=3"]
@@ -124,7 +125,17 @@ def test_bad_input_gets_a_short_error_and_no_output(arguments, message, capsys):
     assert contents(".") == before
 
 
+@pytest.mark.parametrize("shown", [True, False])
+def test_a_terminal_gets_a_progress_bar(shown, monkeypatch, capsys):
+    save_capture()
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    unprism.reconstruct("y.npy", "mask.npy", preset="fast", parameters=BRIEF, progress=shown)
+    assert ("solving" in capsys.readouterr().err) == shown
+
+
 def test_help_and_the_core_import_nothing_heavy():
     check = "import sys, {}; assert not {{{}}} & set(sys.modules)"
     run(sys.executable, "-c", check.format("unprism.cli", "'torch', 'numpy'"))
+    run(sys.executable, "-c", check.format("unprism.api.evaluate, unprism.api.viewing", "'torch'"))
     run(sys.executable, "-c", check.format("unprism.solvers", "'zarr', 'scipy', 'pydantic'"))

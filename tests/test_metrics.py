@@ -25,8 +25,8 @@ def test_psnr_and_ssim_match_scikit_image(convention):
 
 
 def test_sam_is_in_degrees_and_skips_black_pixels():
-    truth = torch.tensor([[[1.0, 0.0, 1.0]], [[0.0, 0.0, 1.0]]])
-    estimate = torch.tensor([[[1.0, 1.0, 3.0]], [[1.0, 0.0, 3.0]]])
+    truth = np.array([[[1.0, 0.0, 1.0]], [[0.0, 0.0, 1.0]]])
+    estimate = np.array([[[1.0, 1.0, 3.0]], [[1.0, 0.0, 3.0]]])
     assert sam(estimate, truth) == pytest.approx(22.5, abs=1e-4)
 
 

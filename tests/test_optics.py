@@ -36,22 +36,32 @@ def test_adjointness(operator):
     torch.testing.assert_close(torch.autograd.grad(product, x)[0], operator.adjoint(y))
 
 
-@given(operators(), st.sampled_from([None, 2, 6]))
-def test_data_step_matches_a_dense_solve(operator, rank):
+@given(operators(), st.sampled_from([None, 2, 6]), st.booleans(), st.booleans())
+def test_data_step_matches_a_dense_solve(operator, rank, moved, free_dark):
     bands, *size = operator.cube_shape
     basis = Subspace(rank).basis(operator.band_masks, False) if rank else Basis()
     centre = torch.randn(min(rank or bands, bands), *size, dtype=torch.float64)
     y, weights = torch.rand(2, *operator.detector_shape, dtype=torch.float64)
     weights[weights < 0.2] = 0
     units = torch.eye(centre.numel(), dtype=torch.float64).view(-1, *centre.shape)
-    matrix = torch.stack([operator.forward(basis.to_cube(z)).flatten() for z in units], 1)
+    columns = [operator.forward(basis.to_cube(z)) for z in units]
+    mask_error = operator.with_mask(torch.rand_like(operator.band_masks)) if moved else None
+    if moved:
+        shape = 1 if any(operator.offsets) else bands, *size
+        errors = torch.eye(np.prod(shape), dtype=torch.float64).view(-1, *shape)
+        columns += [mask_error.forward(d.expand(operator.cube_shape)) for d in errors]
+    penalties = y.new_tensor([0.05] * len(columns) + [0.0] * free_dark)
+    matrix = torch.stack(columns + [torch.ones_like(y)] * free_dark).flatten(1).T
     weighted = matrix.T * weights.flatten()
-    dense = torch.linalg.solve(
-        weighted @ matrix + 0.05 * units.flatten(1),
-        weighted @ y.flatten() + 0.05 * centre.flatten(),
-    )
-    found = DataStep(y, operator, basis, weights, 0.05)(centre)
-    torch.testing.assert_close(found.flatten(), dense, atol=1e-4, rtol=1e-4)
+    target = weighted @ y.flatten()
+    target[: len(units)] += 0.05 * centre.flatten()
+    dense = torch.linalg.solve(weighted @ matrix + penalties.diag(), target)
+
+    step = DataStep(y, operator, basis, weights, 0.05, mask_error, free_dark)
+    found = step(centre)
+    torch.testing.assert_close(found.flatten(), dense[: len(units)], atol=1e-4, rtol=1e-4)
+    explained = operator.forward(basis.to_cube(found)) + step.blamed_on_mask() + step.dark
+    torch.testing.assert_close(explained.flatten(), matrix @ dense, atol=1e-4, rtol=1e-4)
 
 
 def test_cassi_is_the_sheared_sum():

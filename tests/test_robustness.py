@@ -94,6 +94,20 @@ def test_dark_frame_and_bad_pixels():
     assert np.isnan(cube["residual"]).sum() == sum(cube.left_out.values())
 
 
+@pytest.mark.parametrize("share", [-0.05, 0.02, 3])
+def test_a_dark_level_is_found_without_a_dark_frame(clean, share):
+    level = share * float(Y.mean())
+    cube = fast(Y + level)
+    assert cube.fit["dark_level"] == pytest.approx(level, abs=0.002 * float(Y.mean()))
+    assert psnr(cube["x"], X) == pytest.approx(psnr(clean["x"], X), abs=0.1)
+
+
+def test_no_dark_level_is_sought_where_every_pixel_gets_the_same_light():
+    mask = np.eye(4)[np.random.RandomState(0).randint(4, size=(32, 32))]
+    cube = fast((plain(scene(32, 4)) * mask).sum(-1), mask, optics="video", parameters=BRIEF)
+    assert "dark_level" not in cube.fit
+
+
 def test_held_out_pixels_do_not_reach_the_fit():
     changes = BRIEF | {"rounds": 1, "calibration.check": False, "calibration.align": False}
     cube = fast(Y, parameters=changes)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from unprism.errors import InputError, MismatchError, SolveError, UnprismError
 
 if TYPE_CHECKING:
-    from unprism.api.public import evaluate, reconstruct, simulate
+    from unprism.api.datasets import reconstruct, simulate
+    from unprism.api.evaluate import evaluate
     from unprism.api.viewing import load, show
 
 __all__ = [
@@ -21,10 +22,17 @@ __all__ = [
     "simulate",
 ]
 
+_MODULES = {
+    "simulate": "datasets",
+    "reconstruct": "datasets",
+    "evaluate": "evaluate",
+    "load": "viewing",
+    "show": "viewing",
+}
+
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `--help` is quick and the solvers need only torch and numpy."""
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module 'unprism' has no attribute {name!r}")
-    module = "viewing" if name in ("load", "show") else "public"
-    return getattr(import_module(f"unprism.api.{module}"), name)
+    return getattr(import_module(f"unprism.api.{_MODULES[name]}"), name)

@@ -1,4 +1,4 @@
-"""Small image filters over the last two axes, shared by optics, priors and metrics."""
+"""Small image filters over the last two axes, shared by priors and solvers."""
 
 import math
 
@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 
-def gaussian_taps(sigma: float, radius: int) -> list[float]:
+def _gaussian_taps(sigma: float, radius: int) -> list[float]:
     taps = [math.exp(-(k**2) / (2 * sigma**2)) for k in range(-radius, radius + 1)]
     return [tap / sum(taps) for tap in taps]
 
 
-def correlate(images: Tensor, taps: list[float]) -> Tensor:
+def _correlate(images: Tensor, taps: list[float]) -> Tensor:
     """Apply the taps along both axes, keeping only the region that they fully cover."""
     for axis in (-2, -1):
         length = images.shape[axis] - len(taps) + 1
@@ -33,7 +33,7 @@ def blur(images: Tensor, sigma: float) -> Tensor:
     for axis in (-2, -1):
         size = images.shape[axis]
         images = images.index_select(axis, mirrored(-radius, size + radius, size, images.device))
-    return correlate(images, gaussian_taps(sigma, radius))
+    return _correlate(images, _gaussian_taps(sigma, radius))
 
 
 def weighted_blur(images: Tensor, weights: Tensor, sigma: float) -> Tensor:

@@ -29,8 +29,7 @@ CODE = {
     ),
     "solve": ("optics", "priors", "solvers", "filters.py", "api/capture.py", "api/reconstruct.py"),
     "evaluate": (
-        "metrics",
-        "filters.py",
+        "metrics.py",
         "report/pictures.py",
         "report/previews.py",
         "api/evaluate.py",

@@ -1,16 +1,34 @@
 """Scores an estimate against a truth, once both are in the same units."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import torch
 
+from unprism.api.files import read_cube
 from unprism.data import Array, Raster
 from unprism.errors import about, require
 from unprism.metrics import Convention, score
-from unprism.parameters import build
 from unprism.scenes.prepare import Preparation
+
+
+def evaluate(
+    estimate: Any,
+    truth: Any,
+    *,
+    peak: float | None = None,
+    convention: Convention = "float",
+    variable: str | None = None,
+    band_axis: int | None = None,
+    estimate_variable: str | None = None,
+    estimate_band_axis: int | None = None,
+) -> dict[str, Any]:
+    """`psnr`, `ssim`, `sam`, `psnr_per_band` and `ssim_per_band`. Options are the command's."""
+    ours = read_cube(estimate, estimate_variable, estimate_band_axis)
+    theirs = read_cube(truth, variable, band_axis)
+    x, reference, peak = on_unit_scale(ours, theirs, peak)
+    with about(theirs.name):
+        return asdict(score(x, reference, convention)) | {"peak": peak, "convention": convention}
 
 
 def on_unit_scale(
@@ -18,9 +36,9 @@ def on_unit_scale(
 ) -> tuple[Array, Array, float]:
     """Both cubes with the peak at 1, and the peak in the truth's units."""
     simulation = estimate.attrs.get("simulation")
-    preparation = build(Preparation, simulation["preparation"]) if simulation else None
+    preparation = Preparation(**simulation["preparation"]) if simulation else None
     if preparation and not _same_grid(estimate, truth):
-        truth = build(Preparation, {"normalize": "none"}, preparation).apply(truth)
+        truth = replace(preparation, normalize="none").apply(truth)
     for cube in (estimate, truth):
         require(np.isfinite(cube.values).all(), f"{cube.name}: it holds NaN or infinite values")
     top, given = float(truth.values.max()), estimate.values
@@ -46,15 +64,3 @@ def _same_grid(estimate: Raster, truth: Raster) -> bool:
     ours, theirs = estimate.wavelengths, truth.wavelengths
     same_shape = estimate.values.shape == truth.values.shape
     return same_shape and (ours is None or theirs is None or bool(np.allclose(ours, theirs)))
-
-
-def scores(estimate: Array, truth: Array, convention: Convention) -> dict[str, Any]:
-    return asdict(score(torch.from_numpy(estimate), torch.from_numpy(truth), convention))
-
-
-def compare_cubes(
-    estimate: Raster, truth: Raster, peak: float | None, convention: Convention
-) -> dict[str, Any]:
-    ours, theirs, peak = on_unit_scale(estimate, truth, peak)
-    with about(truth.name):
-        return scores(ours, theirs, convention) | {"peak": peak, "convention": convention}

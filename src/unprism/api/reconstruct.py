@@ -3,7 +3,7 @@
 import math
 import platform
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ class Reconstruction:
     preset: str
     device: str = "auto"
     checkpoints: Path | None = None
+    _: KW_ONLY
     keep_last_checkpoint: bool = False
     bar: bool = True
     quiet: bool = False
@@ -44,13 +45,12 @@ class Reconstruction:
             if device.type == "cpu" and isinstance(settings.network, PaperUnet):
                 needed = duration(len(shots) * solve.forecast(shots[0], settings))
                 bar.say(f"the whole solve will take about {needed} on this CPU")
+            checkpoints = self._checkpoints(snapshot)
             for index, shot in enumerate(shots):
                 solver = Solver(shot, settings, device)
                 keep = self.keep_last_checkpoint or index + 1 < len(shots)
                 start = starts[index] if starts else None
-                state, spent = solve.run(
-                    solver, self._checkpoints(snapshot, index), bar, start, keep
-                )
+                state, spent = solve.run(solver, checkpoints.get(index), bar, start, keep)
                 cubes.append(solver.estimate(state).cpu())
                 fits.append(assess(solver, state))
                 histories.append(state.history)
@@ -81,20 +81,21 @@ class Reconstruction:
 
     def discard_checkpoints(self, snapshot: Bundle) -> None:
         """Only this solve's: another, with other parameters, may still be worth resuming."""
-        for shot in range(math.prod(snapshot["y"].shape[:-2])):
-            if checkpoints := self._checkpoints(snapshot, shot):
-                remove(checkpoints.folder)
+        for checkpoints in self._checkpoints(snapshot).values():
+            remove(checkpoints.folder)
         if self.checkpoints:
             with suppress(OSError):
                 self.checkpoints.rmdir()
 
-    def _checkpoints(self, snapshot: Bundle, shot: int) -> Checkpoints | None:
+    def _checkpoints(self, snapshot: Bundle) -> dict[int, Checkpoints]:
+        """By shot; none if this solve cannot be told from another."""
         parameters = settings_key(self.settings)
         if not (self.checkpoints and parameters):
-            return None
+            return {}
         inputs = [snapshot[name] for name in ("y", "mask", "offset")]
         known = [snapshot.attrs.get(name) for name in ("geometry", "noise_sigma", "peak")]
-        return Checkpoints(self.checkpoints, key(inputs, known, parameters, shot))
+        work, shots = key(inputs, known, parameters), math.prod(snapshot["y"].shape[:-2])
+        return {shot: Checkpoints(self.checkpoints, key(work, shot)) for shot in range(shots)}
 
 
 def _mean(records: list[dict[str, float]]) -> dict[str, float]:

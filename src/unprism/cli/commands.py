@@ -2,23 +2,27 @@
 
 import json
 from collections.abc import Sequence
-from inspect import unwrap
 from pathlib import Path
 from typing import Any
 
 import unprism
 from unprism.errors import about, require
+from unprism.startup import lasting_imports
 
 
 def simulate(**options: Any) -> None:
-    snapshot = unwrap(unprism.simulate)(**options)
+    with lasting_imports():
+        from unprism.api import calls
+
+    snapshot = calls.simulate(**options)
     size = " x ".join(map(str, snapshot["y"].shape))
     print(f"{options['output']}: {size}, {len(snapshot['offset'])} bands")
 
 
 def reconstruct(changes: Sequence[str] = (), **options: Any) -> None:
-    from unprism.api.public import picture_paths
-    from unprism.io.text import parse_yaml
+    with lasting_imports():
+        from unprism.api import calls
+        from unprism.io.text import parse_yaml
 
     parameters = {}
     for change in changes:
@@ -26,12 +30,12 @@ def reconstruct(changes: Sequence[str] = (), **options: Any) -> None:
         with about(f"--set {change}"):
             require(equals, "expected KEY=VALUE")
             parameters[key.strip()] = parse_yaml(value)
-    cube = unwrap(unprism.reconstruct)(**options, parameters=parameters)
+    cube = calls.reconstruct(**options, parameters=parameters)
     bands, rows, cols = cube["x"].shape
     effort = "{seconds:.1f} s on {device}".format(**cube.attrs)
     print(f"{options['output']}: {rows} x {cols} x {bands} in {effort}")
     print(*_findings(cube.attrs), sep="\n")
-    print("pictures:", *picture_paths(options["output"]).values())
+    print("pictures:", *calls.picture_paths(options["output"]).values())
 
 
 def _findings(attrs: dict[str, Any]) -> list[str]:
@@ -43,6 +47,8 @@ def _findings(attrs: dict[str, Any]) -> list[str]:
     ]
     if "noise_sigma" in fit:
         errors.append(f"noise and model error {fit['noise_sigma']:.3g} rms")
+    if "dark_level" in fit:
+        errors.append(f"dark level {fit['dark_level']:.2g}")
     lines = ["fit: " + ", ".join(errors)]
     if found["shift_down_px"] or found["shift_right_px"]:
         lines.append(
@@ -97,6 +103,7 @@ def compare(
 
 
 def prune(delete: bool = False, configs: Sequence[Path] = ()) -> None:
-    from unprism.study.prune import prune_study
+    with lasting_imports():
+        from unprism.study.prune import prune_study
 
     prune_study(configs, delete)

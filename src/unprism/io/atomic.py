@@ -18,8 +18,9 @@ def staged(target: Path) -> Iterator[Path]:
     Only one process may stage a given target at a time: see `exclusive`.
     """
     stage = target.with_name(f".{target.name}.partial")
-    remove(stage)
     try:
+        _put_back(stage / "old", target)  # a kill may have come between the two renames
+        remove(stage)
         (stage / "new").mkdir(parents=True)
         yield stage / "new" / target.name
         for path in stage.rglob("*"):
@@ -39,8 +40,12 @@ def _swap(new: Path, target: Path, aside: Path) -> None:
             target.rename(aside)
         new.replace(target)
     finally:
-        if aside.exists() and not target.exists():
-            aside.rename(target)
+        _put_back(aside, target)
+
+
+def _put_back(aside: Path, target: Path) -> None:
+    if aside.exists() and not target.exists():
+        aside.rename(target)
 
 
 def _sync(path: Path) -> None:

@@ -71,7 +71,7 @@ def _bands(terms: Sequence[Term]) -> tuple[Tensor, int]:
 def _products(
     operator: Operator, covariance: Tensor | None
 ) -> Iterator[tuple[int, int, Tensor, Tensor, float]]:
-    """For each pair of taps that C couples: their gap, the first's offset, their masks, a weight."""
+    """For each pair of taps that C couples: their gap, the first's offset, both masks, a weight."""
     masks = operator.band_masks.movedim(operator.axis, -1).unbind()
     entries = torch.eye(len(masks)).tolist() if covariance is None else covariance.tolist()
     for first, second in itertools.product(operator.taps, repeat=2):

@@ -4,7 +4,6 @@ Run as `python -m unprism.study.solve_job`, with the job as JSON on standard inp
 """
 
 import json
-import os
 import signal
 import sys
 import time
@@ -12,17 +11,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-from filelock import FileLock
+from unprism.startup import lasting_imports
 
-from unprism.api.reconstruct import Reconstruction
-from unprism.devices import peak_memory_mb
-from unprism.errors import UnprismError
-from unprism.io.atomic import exclusive
-from unprism.io.checkpoints import read_state
-from unprism.io.stores import read_store, write_store
-from unprism.parameters import resolve
-from unprism.study import WORK
+with lasting_imports():
+    import torch
+    from filelock import FileLock
+
+    from unprism.api.reconstruct import Reconstruction
+    from unprism.devices import peak_memory_mb
+    from unprism.errors import UnprismError
+    from unprism.io.atomic import exclusive
+    from unprism.io.checkpoints import read_state
+    from unprism.io.stores import read_store, write_store
+    from unprism.parameters import resolve
+    from unprism.study import WORK
 
 
 def claim_gpu(count: int) -> tuple[int, FileLock]:
@@ -51,7 +53,7 @@ def main(job: dict[str, Any]) -> None:
         job["preset"],
         device,
         checkpoints,
-        True,
+        keep_last_checkpoint=True,
         bar=False,
     ).run(read_store(Path(job["snapshot"])), [read_state(file, name) for file in files])
     attrs = cube.attrs | {"peak_memory_mb": peak_memory_mb()}
@@ -68,5 +70,3 @@ if __name__ == "__main__":
     except Exception as error:  # such as a plug-in's: the summary gets this line, the user the rest
         print(repr(error), flush=True)
         raise
-    sys.stderr.flush()
-    os._exit(0)  # all is written, and unloading torch would take a tenth of a fast solve

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from unprism.api.capture import capture, measurements
-from unprism.api.evaluate import on_unit_scale, scores
+from unprism.api.evaluate import on_unit_scale
 from unprism.data import Raster
 from unprism.errors import about
 from unprism.io.atomic import staged
 from unprism.io.checkpoints import write_state
 from unprism.io.outputs import write_picture
 from unprism.io.stores import read_store, write_store
-from unprism.metrics import Convention
+from unprism.metrics import Convention, score
+from unprism.optics import Geometry
 from unprism.report import pictures
 from unprism.report.previews import preview
 from unprism.solvers import Solver
@@ -35,9 +36,9 @@ def measure(shot: Shot, output: Path, digests: Digests) -> None:
         listed = dataset.preparation.wavelengths
         wavelengths = None if listed is None else np.array(listed)
         raw = digests.read(shot.source, "snapshot")
-        snapshot = capture(
-            raw, mask, asdict(dataset.geometry), dark, dataset.files.saturation, wavelengths
-        )
+        # Defaults must not override what a stored snapshot records.
+        optics = dict(asdict(dataset.geometry).items() - asdict(Geometry()).items())
+        snapshot = capture(raw, mask, optics, dark, dataset.files.saturation, wavelengths)
     write_store(output, snapshot)
 
 
@@ -81,7 +82,7 @@ def evaluate(run: Run, output: Path, digests: Digests, convention: Convention) -
         top = float(scene.values.max()) if preparation.normalize == "max" else None
         x, truth, _ = on_unit_scale(estimate, scene, top)
         with about(run.shot.source.path):
-            record |= scores(x, truth, convention)
+            record |= asdict(score(x, truth, convention))
         wavelengths = scene.wavelengths
     video = run.shot.dataset.geometry.is_video
     with staged(output) as folder:

@@ -9,16 +9,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
-from snakemake.exceptions import WorkflowError
+from unprism.startup import lasting_imports
 
-from unprism.errors import SolveError, UnprismError
-from unprism.io.atomic import exclusive
-from unprism.parameters import describe
-from unprism.study import CONFIG, RESULTS, WORK, steps
-from unprism.study.config import load_config
-from unprism.study.plan import plan
-from unprism.study.sources import Digests
+with lasting_imports():
+    import torch
+    from snakemake.exceptions import WorkflowError
+
+    from unprism.errors import SolveError, UnprismError
+    from unprism.io.atomic import exclusive
+    from unprism.parameters import describe
+    from unprism.study import CONFIG, RESULTS, WORK, steps
+    from unprism.study.config import load_config
+    from unprism.study.plan import plan
+    from unprism.study.sources import Digests
+
 
 LOGS = WORK / "logs"
 

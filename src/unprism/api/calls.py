@@ -1,15 +1,10 @@
-"""The three steps as `import unprism` offers them.
+"""Simulating and reconstructing, from sources to outputs. A source is a path or an array."""
 
-A source is a path, a plain array, or an xarray object.
-"""
-
-from collections.abc import Callable, Mapping
-from functools import wraps
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import Any
 
 from unprism.api.capture import capture
-from unprism.api.evaluate import compare_cubes
 from unprism.api.files import Numbers, claimed, paths, read_cube
 from unprism.api.inputs import gather
 from unprism.api.reconstruct import Reconstruction
@@ -19,29 +14,12 @@ from unprism.errors import about
 from unprism.io.outputs import write_output, write_picture
 from unprism.io.read import read
 from unprism.io.wavelengths import read_wavelengths
-from unprism.metrics import Convention
 from unprism.optics import Geometry, Noise
 from unprism.parameters import build, resolve
 from unprism.report import pictures
 from unprism.scenes.prepare import Preparation
 
-if TYPE_CHECKING:
-    import xarray
 
-P = ParamSpec("P")
-
-
-def _as_dataset(function: Callable[P, Bundle]) -> "Callable[P, xarray.Dataset]":
-    """Commands call the function inside, and so spare xarray's import."""
-
-    @wraps(function, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
-    def converted(*arguments: P.args, **options: P.kwargs) -> "xarray.Dataset":
-        return function(*arguments, **options).to_xarray()
-
-    return converted
-
-
-@_as_dataset
 def simulate(
     scene: Any,
     mask: Any = None,
@@ -85,7 +63,6 @@ def simulate(
     return snapshot
 
 
-@_as_dataset
 def reconstruct(
     snapshot: Any,
     mask: Any = None,
@@ -126,7 +103,9 @@ def reconstruct(
         captured = capture(raw, aperture, options, background, saturation, listed)
         video = build(Geometry, captured.attrs["geometry"]).is_video
         settings = resolve(preset, changes, video)
-        job = Reconstruction(settings, preset.lower(), device, work, progress, not progress)
+        job = Reconstruction(
+            settings, preset.lower(), device, work, bar=progress, quiet=not progress
+        )
         with about(f"{raw.name} with {aperture.name}" if aperture else raw.name):
             cube = job.run(captured)
         if output:
@@ -137,22 +116,6 @@ def reconstruct(
             write_picture(views["fit"], pictures.fit_picture(captured, cube))
             job.discard_checkpoints(captured)
     return cube
-
-
-def evaluate(
-    estimate: Any,
-    truth: Any,
-    *,
-    peak: float | None = None,
-    convention: Convention = "float",
-    variable: str | None = None,
-    band_axis: int | None = None,
-    estimate_variable: str | None = None,
-    estimate_band_axis: int | None = None,
-) -> dict[str, Any]:
-    """`psnr`, `ssim`, `sam`, `psnr_per_band` and `ssim_per_band`. Options are the command's."""
-    ours = read_cube(estimate, estimate_variable, estimate_band_axis)
-    return compare_cubes(ours, read_cube(truth, variable, band_axis), peak, convention)
 
 
 def picture_paths(output: Path) -> dict[str, Path]:
