@@ -48,7 +48,7 @@ def _findings(attrs: dict[str, Any]) -> list[str]:
     if "noise_sigma" in fit:
         errors.append(f"noise and model error {fit['noise_sigma']:.3g} rms")
     if "dark_level" in fit:
-        errors.append(f"dark level {fit['dark_level']:.2g}")
+        errors.append(f"dark level {fit['dark_level']:.3g}")
     lines = ["fit: " + ", ".join(errors)]
     if found["shift_down_px"] or found["shift_right_px"]:
         lines.append(

@@ -29,7 +29,9 @@ def staged(target: Path) -> Iterator[Path]:
             _swap(path, target.with_name(path.name), stage / "old")
         _sync(target.parent)
     except OSError as error:
-        raise UnprismError(f"{target}: cannot write it: {error.strerror or error}") from error
+        # NumPy reports a short write without its cause.
+        cause = error.strerror or f"the disk may be full ({error})"
+        raise UnprismError(f"{target}: cannot write it: {cause}") from error
     finally:
         shutil.rmtree(stage, ignore_errors=True)
 

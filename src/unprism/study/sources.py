@@ -101,8 +101,8 @@ def find(patterns: str | tuple[str, ...], size: int) -> list[str]:
     """The paths that the patterns match. A folder of cube files stands for those files."""
     found: list[str] = []
     for pattern in (patterns,) if isinstance(patterns, str) else patterns:
-        if pattern == "builtin" or pattern.startswith(PREFIX):
-            names = PAINTERS if pattern == "builtin" else [pattern.removeprefix(PREFIX)]
+        if f"{pattern}:".lower().startswith(PREFIX):
+            names = [name] if (name := pattern[len(PREFIX) :].lower()) else list(PAINTERS)
             found += [f"{PREFIX}{name}@{size}" for name in names]
             continue
         place = Path(pattern).expanduser()

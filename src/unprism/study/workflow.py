@@ -122,7 +122,10 @@ class Workflow:
     def summarize_failure(self) -> None:
         """After a failed job Snakemake skips the summary, which must still name what is missing."""
         if hasattr(self, "lock") and not self.summarized:
-            self.summarize()
+            try:
+                self.summarize()
+            except WorkflowError as error:  # raised from here, it would come with a traceback
+                print(error, file=sys.stderr)
 
 
 @contextmanager
