@@ -42,5 +42,9 @@ onstart:
     study.claim()
 
 
+onsuccess:
+    study.summarize_if_skipped(job.rule.name for job in workflow.dag.jobs)
+
+
 onerror:
     study.summarize_failure()

@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 import signal
@@ -13,6 +14,7 @@ from studies import QUICK, commit, configure, new_study, solves, table
 
 import unprism
 from unprism.cli import main
+from unprism.io.stores import read_store
 from unprism.study.scaffold import PARTS, create_study
 
 
@@ -103,6 +105,27 @@ def test_a_killed_workflow_resumes_to_the_result_of_the_api(tmp_path):
     np.testing.assert_array_equal(
         unprism.load(Path("results", table(tmp_path)[0]["cube"])), expected["x"]
     )
+
+
+def test_a_half_recorded_or_forced_step_hides_no_other(tmp_path):
+    new_study(tmp_path)
+    run("snakemake", "--until", "simulate")
+    (snapshot,) = Path("results/store/simulated").iterdir()
+    marker = base64.urlsafe_b64encode(str(snapshot).encode()).decode()
+    Path(".snakemake/incomplete", marker).write_text('{"external_jobid": null}')
+    run("snakemake")
+    assert table(tmp_path)[0]["status"] == "ok"
+
+    configure(tmp_path, seeds=[1])
+    assert "1 of 1 runs failed" in run("snakemake", "--forcerun", "simulate", ok=False)
+
+
+def test_a_stored_snapshot_keeps_its_optics(tmp_path):
+    new_study(tmp_path, datasets={"lab": {"snapshots": "y.zarr"}})
+    snapshot = unprism.simulate("data/a.npy", output="y.zarr", direction="left")
+    run("snakemake", "--until", "import_snapshot")
+    (imported,) = Path("results/store/imported").iterdir()
+    np.testing.assert_array_equal(read_store(imported)["offset"], snapshot["offset"])
 
 
 def test_captures_on_a_cluster_executor(tmp_path):

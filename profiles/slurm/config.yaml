@@ -5,7 +5,7 @@ jobs: 50
 local-cores: 2
 keep-going: true
 rerun-triggers: mtime
-rerun-incomplete: true
+ignore-incomplete: true
 force-use-threads: true
 nolock: true
 scheduler: greedy

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -118,6 +118,11 @@ class Workflow:
         self.summarized = True
         with _logged("summary"):
             summarize(self.runs, self.config, LOGS)
+
+    def summarize_if_skipped(self, planned_rules: Iterable[str]) -> None:
+        """With `--forcerun`, Snakemake may stop at the forced steps, and leave the tables stale."""
+        if "summary" in planned_rules and not self.summarized:
+            self.summarize()
 
     def summarize_failure(self) -> None:
         """After a failed job Snakemake skips the summary, which must still name what is missing."""
