@@ -21,6 +21,7 @@ from unprism.io.outputs import write_output
 from unprism.io.read import read
 from unprism.report.previews import preview
 from unprism.scenes.builtin import builtin_scene
+from unprism.study.rows import from_csv, to_csv
 from unprism.study.sources import find
 
 SIDES = (256, 810)  # the second has ten times the pixels
@@ -106,10 +107,15 @@ def workflow(options: Namespace) -> None:
         Path("config/config.yaml").write_text(json.dumps(config))
         row("`snakemake` for the same", command("snakemake"))
         row("`snakemake` with nothing to do", command("snakemake"))
-        row(
-            "`unprism compare`, with a page",
-            command("unprism compare results results --html c.html"),
-        )
+        table = Path("results/scenes.csv")
+        runs = from_csv(table.read_text())
+        for copies in (1, 10):
+            rows = [r | {"scene": f"{r['scene']} {k}"} for r in runs for k in range(copies)]
+            table.write_text(to_csv(rows))
+            row(
+                f"`unprism compare` with its report, {len(rows)} runs a side",
+                command("unprism compare results results --html c.html"),
+            )
         row("`unprism prune`", command("unprism prune"))
         seeds = list(range(-(-1000 // len(snapshots))))
         Path("config/config.yaml").write_text(

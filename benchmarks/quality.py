@@ -2,13 +2,13 @@
 
 import runpy
 from argparse import Namespace
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from common import cassi, header, mean, row, solve, timed
+from common import cassi, header, row, solve, timed
 from scipy import ndimage
 from torch import Tensor
 
@@ -56,29 +56,31 @@ class Bench:
         print(f"Mask: {Path(options.mask).name if options.mask else 'random binary'}")
 
     def measure(
-        self, x: Tensor, noise: Noise | None = None, actual: Tensor | None = None
-    ) -> Measurement:
-        """A snapshot, taken through `actual` if that differs from the mask that the solver gets."""
-        y = cassi(x, self.mask if actual is None else actual).forward(x)
-        y, sigma = (noise or Noise()).apply(y, len(x), 1.0, 0)
-        return Measurement(y, cassi(x, self.mask), sigma)
-
-    def run(
         self,
-        settings: Settings,
+        x: Tensor,
         noise: Noise | None = None,
         declared: bool = False,
-        actual: Tensor | None = None,
-    ) -> tuple[float, float]:
-        """Mean PSNR and mean seconds."""
-        psnrs, times = [], []
+        dark: float = 0.0,
+        masks: tuple[Tensor, Tensor] | None = None,
+    ) -> Measurement:
+        """`masks` are the one that the solver gets, and the one that the light went through."""
+        given, actual = masks or (self.mask, self.mask)
+        y, sigma = (noise or Noise()).apply(cassi(x, actual).forward(x), len(x), 1.0, 0)
+        return Measurement(y + dark * y.mean(), cassi(x, given), sigma if declared else None)
+
+    def each(self, settings: Settings, **camera: Any) -> list[tuple[float, float]]:
+        """Each scene's PSNR and seconds."""
+        results = []
         for x in self.scenes.values():
-            measurement = self.measure(x, noise, actual)
-            measurement = measurement if declared else replace(measurement, sigma=None)
-            estimate, seconds = timed(solve, measurement, settings, self.options.device)
-            psnrs.append(score(estimate, x).psnr)
-            times.append(seconds)
-        return mean(psnrs), mean(times)
+            estimate, seconds = timed(
+                solve, self.measure(x, **camera), settings, self.options.device
+            )
+            results.append((score(estimate, x).psnr, seconds))
+        return results
+
+    def run(self, settings: Settings, **camera: Any) -> list[float]:
+        """Mean PSNR and mean seconds."""
+        return np.mean(self.each(settings, **camera), 0).tolist()
 
 
 def presets(options: Namespace) -> None:
@@ -121,7 +123,7 @@ def ablation(options: Namespace) -> None:
     for name, method in load_config(
         Path(__file__).parents[1] / "config/examples/ablation.yaml"
     ).methods.items():
-        results = (bench.run(method.settings, noise) for noise in (None, Noise(snr=30)))
+        results = (bench.run(method.settings, noise=noise) for noise in (None, Noise(snr=30)))
         row(name, *(f"{psnr:.2f} ({seconds:.1f})" for psnr, seconds in results))
 
 
@@ -135,41 +137,60 @@ def noise(options: Namespace) -> None:
     header("noise", f"{preset}, undeclared", *(f"told, gain {gain}" for gain in gains), "gap-tv")
     for name, level in levels.items():
         told = [
-            bench.run(resolve(preset, fixed | {"calibration.noise_gain": g}), level, True)
+            bench.run(
+                resolve(preset, fixed | {"calibration.noise_gain": g}), noise=level, declared=True
+            )
             for g in gains
         ]
-        results = bench.run(resolve(preset), level), *told, bench.run(resolve("gap-tv"), level)
+        blind, gap = (bench.run(resolve(method), noise=level) for method in (preset, "gap-tv"))
+        results = blind, *told, gap
         row(name, *(f"{psnr:.2f}" for psnr, _ in results))
-    off = fixed | {"calibration.holdout": 0, "calibration.align": False, "calibration.check": False}
-    header("no noise", "PSNR", "seconds")
-    for name, changes in {"self-calibrating": {}, "all calibration off": off}.items():
-        row(name, *(f"{value:.2f}" for value in bench.run(resolve(preset, changes))))
+
+
+def calibration(options: Namespace) -> None:
+    """What self-calibration costs when there is nothing to find, and what a dark level costs."""
+    bench, preset = Bench(options), (options.presets or ["fast"])[0]
+    parts = ("check", "align", "estimate_dark", "estimate_noise", "holdout")
+    on, off = resolve(preset), resolve(preset, {"calibration": dict.fromkeys(parts, 0)})
+    # In turns, and the quickest of each, since other load only ever adds time.
+    timings = np.array([[bench.run(on), bench.run(off)] for _ in range(3)]).min(0)
+    header(preset, "PSNR", "seconds")
+    for name, result in zip(("self-calibrating", "all of it off"), timings, strict=True):
+        row(name, *(f"{value:.2f}" for value in result))
+    blind = resolve(preset, {"calibration.estimate_dark": False})
+    header("dark level over mean signal", preset, "not estimated")
+    for dark in (0.02, 1.0):
+        row(f"{dark:.0%}", *(f"{bench.run(s, dark=dark)[0]:.2f}" for s in (on, blind)))
+
+
+def _moved(
+    mask: Tensor, down: float, right: float, degrees: float, scale: float, order: int
+) -> Tensor:
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    turn, centre = np.array([[cos, -sin], [sin, cos]]) / scale, (np.array(mask.shape[1:]) - 1) / 2
+    start = centre - turn @ (centre + np.array([down, right]))
+    # Wrapped, so that what moves in at the rim is unrelated to what lies beside it.
+    moved = ndimage.affine_transform(mask[0], turn, start, order=order, mode="grid-wrap")
+    return torch.from_numpy(moved)[None]
 
 
 def alignment(options: Namespace) -> None:
     bench, preset = Bench(options), (options.presets or ["fast"])[0]
-    cases = {  # down, right, degrees, scale, and the order of the interpolation
-        "none": (0, 0, 0, 1, 3),
+    moves = {  # down, right, degrees, scale, and the order of the interpolation
         "0.25 px down": (0.25, 0, 0, 1, 3),
         "0.5 px both ways": (0.5, 0.5, 0, 1, 3),
-        "0.5 px both ways, bilinear": (0.5, 0.5, 0, 1, 1),
+        "0.5 px both ways, linear": (0.5, 0.5, 0, 1, 1),
         "2 px down": (2, 0, 0, 1, 3),
         "2 px left": (0, -2, 0, 1, 3),
         "1.3 px up, 1.5 px right": (-1.3, 1.5, 0, 1, 3),
         "0.2°, scale 1.003": (0, 0, 0.2, 1.003, 3),
     }
-    header("the mask moved by", preset, "seconds", "given the moved mask")
-    for name, (down, right, degrees, scale, order) in cases.items():
-        cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-        turn, centre = (
-            np.array([[cos, -sin], [sin, cos]]) / scale,
-            (np.array(bench.mask.shape[1:]) - 1) / 2,
+    cases = {name: (bench.mask, _moved(bench.mask, *move)) for name, move in moves.items()}
+    cases |= {f"the photograph resampled, {name}": cases[name][::-1] for name in list(moves)[:2]}
+    header("the mask moved by", preset, "given the true mask", "worst loss", "seconds")
+    for name, (given, actual) in cases.items():
+        found, known = (
+            np.array(bench.each(resolve(preset), masks=(mask, actual))) for mask in (given, actual)
         )
-        start = centre - turn @ (centre + np.array([down, right]))
-        # Wrapped, so that what moves in at the rim is unrelated to what lies beside it.
-        moved = ndimage.affine_transform(bench.mask[0], turn, start, order=order, mode="grid-wrap")
-        photographed, actual = bench.mask, torch.from_numpy(moved)[None]
-        psnr, seconds = bench.run(resolve(preset), actual=actual)
-        bench.mask = actual
-        row(name, f"{psnr:.2f}", f"{seconds:.1f}", f"{bench.run(resolve(preset))[0]:.2f}")
-        bench.mask = photographed
+        psnrs = found[:, 0].mean(), known[:, 0].mean(), (known - found)[:, 0].max()
+        row(name, *(f"{psnr:.2f}" for psnr in psnrs), f"{found[:, 1].mean():.1f}")

@@ -13,6 +13,7 @@ TABLES = {
     "presets": quality.presets,
     "ablation": quality.ablation,
     "noise": quality.noise,
+    "calibration": quality.calibration,
     "alignment": quality.alignment,
     "growth": speed.growth,
     "kernels": speed.kernels,

@@ -6,6 +6,6 @@ noise:
   snr30: { snr: 30, declare: false }
 methods:
   R(x) alone: { preset: default, network: none, steps: 18 }
-  DIP alone: { preset: dip, fit: { steps: 17 } }
+  DIP alone: { preset: dip, fit: { steps: 24 } }
   one fidelity term: { preset: default, fit: { rho: 0 } }
   whole method: { preset: default }
