@@ -3,6 +3,7 @@ import re
 import sys
 import warnings
 from pathlib import Path
+from shlex import split
 
 import numpy as np
 import pytest
@@ -26,23 +27,7 @@ def test_simulate_reconstruct_evaluate_show(capsys):
     )
     np.save("mask.npy", np.random.RandomState(0).rand(64, 64) > 0.5)
     assert main(["simulate", "сцена 1.mat", "--mask", "mask.npy", "-o", "y.zarr"]) == 0
-    assert (
-        main(
-            [
-                "reconstruct",
-                "y.zarr",
-                "--mask",
-                "mask.npy",
-                "--preset",
-                "fast",
-                "--seed",
-                "3",
-                "-o",
-                "out.zarr",
-            ]
-        )
-        == 0
-    )
+    assert main(split("reconstruct y.zarr --mask mask.npy --preset fast --seed 3 -o out.zarr")) == 0
     capsys.readouterr()
     assert main(["evaluate", "out.zarr", "сцена 1.mat", "--json"]) == 0
     scores = json.loads(capsys.readouterr().out)
@@ -75,22 +60,8 @@ def test_counts_in_tiff_give_a_cube_in_counts():
 
 def test_paper_says_how_long_it_will_take(capsys):
     save_capture(32, 4)
-    small = ["--set", "rounds=1", "--set", "fit.steps=2", "--set", "network.width=4"]
-    main(
-        [
-            "reconstruct",
-            "y.npy",
-            "--mask",
-            "mask.npy",
-            "--preset",
-            "paper",
-            "--device",
-            "cpu",
-            "-o",
-            "o.zarr",
-            *small,
-        ]
-    )
+    small = "--set rounds=1 --set fit.steps=2 --set network.width=4"
+    main(split(f"reconstruct y.npy --mask mask.npy --preset paper --device cpu -o o.zarr {small}"))
     assert "will take about" in capsys.readouterr().err
 
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from pathlib import Path
+from shlex import split
 
 import numpy as np
 import pytest
@@ -50,17 +51,7 @@ def test_a_killed_command_resumes_to_the_identical_result(how):
     save_capture()
     hasty = "import unprism.api.solve as s; s.SECONDS_BETWEEN_CHECKPOINTS = 0; "
     hasty += "import unprism.__main__"
-    arguments = [
-        "reconstruct",
-        "y.npy",
-        "--mask",
-        "mask.npy",
-        "--set",
-        "steps=8",
-        "--set",
-        "fit.steps=3",
-        "-o",
-    ]
+    arguments = split("reconstruct y.npy --mask mask.npy --set steps=8 --set fit.steps=3 -o")
     with subprocess.Popen(["python", "-c", hasty, *arguments, "out.zarr"]) as process:
         while not list(Path().glob(".out.zarr.checkpoints/*/round-*")):
             assert process.poll() is None
@@ -116,6 +107,16 @@ def test_a_failing_disk_keeps_the_earlier_result(output, code, monkeypatch):
     with pytest.raises(unprism.UnprismError, match=f"{output}.*cannot write it"):
         reconstruct(output, seed=1)
     assert before.items() <= contents(".").items()
+
+
+def test_a_result_that_a_kill_left_aside_is_put_back():
+    save_capture()
+    first = reconstruct()
+    Path(".out.zarr.partial").mkdir()
+    Path("out.zarr").rename(".out.zarr.partial/old")
+    with pytest.raises(unprism.UnprismError, match="full"), atomic.staged(Path("out.zarr")):
+        raise OSError("a short write")
+    np.testing.assert_array_equal(unprism.load("out.zarr"), first["x"])
 
 
 def test_two_runs_cannot_share_an_output():

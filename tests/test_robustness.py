@@ -102,6 +102,13 @@ def test_a_dark_level_is_found_without_a_dark_frame(clean, share):
     assert psnr(cube["x"], X) == pytest.approx(psnr(clean["x"], X), abs=0.1)
 
 
+def test_gap_finds_a_dark_level_too():
+    changes = {"calibration.estimate_dark": True}
+    cube = fast(Y + 0.5, preset="gap-tv", parameters=changes)
+    assert cube.fit["dark_level"] == pytest.approx(0.5, abs=0.02)
+    assert psnr(cube["x"], X) > psnr(fast(Y, preset="gap-tv")["x"], X) - 0.5
+
+
 def test_no_dark_level_is_sought_where_every_pixel_gets_the_same_light():
     mask = np.eye(4)[np.random.RandomState(0).randint(4, size=(32, 32))]
     cube = fast((plain(scene(32, 4)) * mask).sum(-1), mask, optics="video", parameters=BRIEF)

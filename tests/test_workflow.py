@@ -131,17 +131,8 @@ def test_a_stored_snapshot_keeps_its_optics(tmp_path):
 def test_captures_on_a_cluster_executor(tmp_path):
     new_study(tmp_path, datasets={"lab": {"snapshots": "y.npy", "mask": "mask.npy"}})
     save_capture()
-    run(
-        "snakemake",
-        "--executor",
-        "cluster-generic",
-        "--cluster-generic-submit-cmd",
-        "bash",
-        "--jobs",
-        "1",
-        "--seconds-between-status-checks",
-        "1",
-    )
+    cluster = "--executor cluster-generic --cluster-generic-submit-cmd bash --jobs 1"
+    run("snakemake", *cluster.split(), "--seconds-between-status-checks", "1")
     (row,) = table(tmp_path)
     assert row["psnr"] is None
     assert 0 < row["held_out_error"] < 0.2
@@ -170,8 +161,7 @@ def test_init_never_overwrites(tmp_path):
 
 
 def test_the_wheel_ships_every_file_that_init_copies():
-    wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"][
-        "targets"
-    ]["wheel"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
     files = [file.relative_to(ROOT).as_posix() for part in PARTS for file in ROOT.glob(part)]
     assert wheel["force-include"] == {file: f"unprism/study/template/{file}" for file in files}

@@ -99,7 +99,10 @@ class Gap:
     denoise: Denoiser
 
     def step(self) -> Tensor:
-        residual = self.data.residual(self.z) * self.data.used
-        self.carried = self.carried + residual
-        self.z = self.denoise(self.z + self.data.correction(residual + self.carried), self.z)
+        data = self.data
+        # What the dark level and the mask's error explain would pile up if it were carried.
+        explained = data.dark + data.blamed_on_mask()
+        residual = data.residual(self.z)
+        self.carried = self.carried + (residual - explained) * data.used
+        self.z = self.denoise(self.z + data.correction(residual + self.carried), self.z)
         return self.z
