@@ -53,12 +53,12 @@ if __name__ == "__main__":
     random.seed(0)
     kills = int(sys.argv[1]) if sys.argv[1:] else 30
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        unprism.simulate("builtin:spheres", output="y.zarr")
+        unprism.simulate("builtin:spheres", output="y.zarr", crop=(0, 0, 128, 128))
         survives(["unprism", "reconstruct", "y.zarr", "-o", "x.zarr"], "x.zarr", ["x.zarr"], kills)
         create_study(Path())
         # Long enough for checkpoints to be written.
         config = {
-            "datasets": {"d": {"scenes": ["builtin:spheres", "builtin:chart"], "size": 128}},
+            "datasets": {"d": {"scenes": ["builtin:spheres", "builtin:chart"], "size": 80}},
         }
         Path("config/config.yaml").write_text(json.dumps(config))
         survives(
