@@ -102,6 +102,13 @@ def test_a_dark_level_is_found_without_a_dark_frame(clean, share):
     assert psnr(cube["x"], X) == pytest.approx(psnr(clean["x"], X), abs=0.1)
 
 
+@pytest.mark.parametrize("level", [0, 0.5])
+def test_a_dual_disperser_gets_a_dark_level_only_if_it_is_clear(level):
+    snapshot = unprism.simulate(plain(X), optics="dual")
+    cube = fast(snapshot["y"].values + level, snapshot["mask"], optics="dual", parameters=BRIEF)
+    assert cube.fit.get("dark_level") == (pytest.approx(level, abs=0.02) if level else None)
+
+
 def test_gap_finds_a_dark_level_too():
     changes = {"calibration.estimate_dark": True}
     cube = fast(Y + 0.5, preset="gap-tv", parameters=changes)

@@ -15,7 +15,7 @@ from unprism.solvers.settings import Settings
 # A scene's peak over the bright end of its blurred, flat-fielded snapshot, typically.
 PEAK_OVER_BRIGHT = 2.0
 FEWEST_HELD_OUT = 200
-FAINTEST_PATTERN = 0.02
+FAINTEST_PATTERN, CLEAR_DARK = 0.02, 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,10 @@ class Problem:
         y = measurement.y.double().where(valid, 0) / mask_peak
         require(y.sum() > 0, "the snapshot holds no light: its usable pixels sum to zero or less")
         flat_field, weights = operator.flat_field().double(), valid.double()
-        dark = first_dark(y, flat_field, weights) if settings.calibration.estimate_dark else None
+        dark = None
+        if settings.calibration.estimate_dark:
+            # A spread detector's edges show the level. Without them, a guess can do harm.
+            dark = first_dark(y, flat_field, weights, 0 if any(operator.offsets) else CLEAR_DARK)
         self.finds_dark, dark = dark is not None, dark or 0.0
         brightness = local_brightness(y - dark, flat_field, weights, 2.0)
 
@@ -74,10 +77,11 @@ def local_brightness(y: Tensor, flat_field: Tensor, weights: Tensor, sigma: floa
     return light / expected.clamp(min=0.02 * expected.mean())
 
 
-def first_dark(y: Tensor, flat_field: Tensor, weights: Tensor) -> float | None:
+def first_dark(y: Tensor, flat_field: Tensor, weights: Tensor, clear: float) -> float | None:
     """Roughly, the level that y reads without light: the part of it that lacks the mask's pattern.
 
-    None if all pixels get the same share of the light, so that it looks like a grey veil.
+    None if all pixels get the same share of the light, so that it looks like a grey veil,
+    or if it is under `clear` standard errors.
     """
     found, of_one = (
         (picture - flat_field * local_brightness(picture, flat_field, weights, 2.0)) * weights
@@ -91,7 +95,7 @@ def first_dark(y: Tensor, flat_field: Tensor, weights: Tensor) -> float | None:
         power = blur((found - level * of_one).square(), 3.0)
         trusted = of_one / (power + 0.01 * power.mean() + 1e-200)
         level = float((trusted * found).sum() / (trusted * of_one).sum())
-    return level
+    return level if level**2 * (trusted * of_one).sum() >= clear**2 else None
 
 
 def bright_end(brightness: Tensor) -> float:
