@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from unprism.data import Raster
-from unprism.io.atomic import exclusive
+from unprism.io.atomic import briefly_exclusive
 from unprism.io.outputs import check_output
 from unprism.io.read import read
 from unprism.scenes.builtin import PREFIX, builtin_scene
@@ -42,9 +42,5 @@ def claimed(
     for view in (views or {}).values():
         check_output(view, "picture", inputs, overwrite)
     work, lock_file = (path.with_name(f".{path.name}.{end}") for end in ("checkpoints", "lock"))
-    lock = exclusive(lock_file, path)
-    try:
+    with briefly_exclusive(lock_file, path):
         yield work
-    finally:
-        lock_file.unlink(missing_ok=True)
-        lock.release()

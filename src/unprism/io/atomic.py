@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -82,3 +82,17 @@ def exclusive(lock: Path, subject: object, wait: bool = False) -> FileLock:
     except OSError as error:
         raise UnprismError(f"{subject}: cannot write it: {error.strerror}") from error
     return held
+
+
+@contextmanager
+def briefly_exclusive(lock: Path, subject: object) -> Iterator[None]:
+    """Hold a lock for the block, and leave no lock file behind."""
+    held = exclusive(lock, subject)
+    try:
+        yield
+    finally:
+        # Removed while held: a moment later it could be another run's. filelock turns down a lock
+        # won on a removed file. Windows refuses to remove an open file; there, releasing does it.
+        with suppress(OSError):
+            lock.unlink()
+        held.release()
