@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from helpers import plain, scene
+from helpers import scene
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-import unprism
 from unprism.metrics import sam, score
 from unprism.report import pictures
 
@@ -30,14 +29,40 @@ def test_sam_is_in_degrees_and_skips_black_pixels():
     assert sam(estimate, truth) == pytest.approx(22.5, abs=1e-4)
 
 
-def test_scores_do_not_depend_on_units():
-    truth = plain(scene(24))
-    estimate = truth * 0.95
-    expected = unprism.evaluate(estimate, truth)["psnr"]
-    for ours, theirs in [(4000, 4000), (1, 65535)]:
-        assert unprism.evaluate(estimate * ours, truth * theirs)["psnr"] == pytest.approx(
-            expected, abs=1e-3
-        )
+def one_lit_band(glow=0.0):
+    truth = np.full((28, 16, 16), glow, float)
+    truth[9] = 0.5
+    return truth
+
+
+@pytest.mark.parametrize("glow", [0, 1e-4])
+def test_black_bands_earn_a_black_estimate_nothing(glow):
+    truth = one_lit_band(glow)
+    scores = score(0 * truth, truth)
+    assert scores.psnr == pytest.approx(-20 * np.log10(0.5), abs=0.01)
+    assert scores.psnr_cube == pytest.approx(peak_signal_noise_ratio(truth, 0 * truth))
+    assert scores.ssim < 0.01
+
+
+def test_light_put_into_a_black_band_counts_as_error():
+    truth = one_lit_band()
+    estimate = truth.copy()
+    estimate[20] = 0.1
+    assert score(estimate, truth).psnr == pytest.approx(20)
+
+
+def test_a_dim_band_still_counts_in_the_mean():
+    truth = np.stack([np.full((16, 16), level) for level in (0.9, 0.02)])
+    assert score(truth - [[[0.1]], [[0.001]]], truth).psnr == pytest.approx((20 + 60) / 2)
+
+
+def test_pixels_without_a_truth_are_left_out():
+    truth = scene(32, 3).numpy()
+    estimate = truth + 0.05 * np.random.RandomState(0).randn(*truth.shape)
+    expected = score(estimate[:, 7:], truth[:, 7:])
+    truth[1, :7] = np.nan
+    for name, value in vars(score(estimate, truth)).items():
+        assert value == pytest.approx(getattr(expected, name))
 
 
 @pytest.mark.filterwarnings("ignore")

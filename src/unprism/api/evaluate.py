@@ -1,15 +1,27 @@
-"""Scores an estimate against a truth, once both are in the same units."""
+"""Scores an estimate against a truth, once both have the same bands and the same units."""
 
+import math
+import warnings
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from unprism.api.files import read_cube
+from unprism.api.files import Numbers, read_cube
 from unprism.data import Array, Raster
 from unprism.errors import about, require
+from unprism.io.wavelengths import read_wavelengths
 from unprism.metrics import Convention, score
-from unprism.scenes.prepare import Preparation
+from unprism.scenes.prepare import Preparation, labelled
+
+# Wavelengths that differ by less are the same ones, rounded. Closer bands must agree more closely.
+ROUNDING_NM = 1.0
+# A reconstruction keeps the scene's light to a few per cent, so a larger factor is one of units.
+FAR_SCALE = 1.2
+# A smaller factor is one of units too if it is, to within `EXACT_SCALE`, the truth's maximum.
+NOTICEABLE_SCALE, EXACT_SCALE = 1.03, 1.01
+# An estimate that correlates less than this with the truth has no contrast worth comparing.
+RESEMBLANCE = 0.5
 
 
 def evaluate(
@@ -17,50 +29,167 @@ def evaluate(
     truth: Any,
     *,
     peak: float | None = None,
+    scale: float | None = None,
+    wavelengths: Numbers | None = None,
+    resample: Numbers | None = None,
     convention: Convention = "float",
     variable: str | None = None,
     band_axis: int | None = None,
     estimate_variable: str | None = None,
     estimate_band_axis: int | None = None,
 ) -> dict[str, Any]:
-    """`psnr`, `ssim`, `sam`, `psnr_per_band` and `ssim_per_band`. Options are the command's."""
+    """`psnr`, `psnr_cube`, `ssim`, `sam`, `psnr_per_band` and `ssim_per_band`.
+
+    Options are the command's. The result repeats the `peak`, `scale` and `convention` used.
+    """
     ours = read_cube(estimate, estimate_variable, estimate_band_axis)
     theirs = read_cube(truth, variable, band_axis)
-    x, reference, peak = on_unit_scale(ours, theirs, peak)
+    if wavelengths is not None:
+        listed = read_wavelengths(wavelengths)
+        with about(theirs.name):
+            theirs = labelled(theirs, listed)
+    if resample is not None:
+        wanted = tuple(read_wavelengths(resample))
+        theirs = Preparation(resample=wanted, normalize="none").apply(theirs)
+    ours, theirs = _on_same_grid(ours, theirs)
+    peak, scale = _units(ours, theirs, peak, scale)
     with about(theirs.name):
-        return asdict(score(x, reference, convention)) | {"peak": peak, "convention": convention}
+        scores = score(ours.values * (scale / peak), theirs.values / peak, convention)
+    return asdict(scores) | {"peak": peak, "scale": scale, "convention": convention}
 
 
 def on_unit_scale(
     estimate: Raster, truth: Raster, peak: float | None = None
 ) -> tuple[Array, Array, float]:
-    """Both cubes with the peak at 1, and the peak in the truth's units."""
+    """Both cubes with the peak at 1 and the bands in the truth's order, and the peak."""
+    estimate, truth = _on_same_grid(estimate, truth)
+    peak, scale = _units(estimate, truth, peak, None)
+    return estimate.values * (scale / peak), truth.values / peak, peak
+
+
+def _recorded_preparation(estimate: Raster) -> Preparation | None:
     simulation = estimate.attrs.get("simulation")
-    preparation = Preparation(**simulation["preparation"]) if simulation else None
-    if preparation and not _same_grid(estimate, truth):
-        truth = replace(preparation, normalize="none").apply(truth)
-    for cube in (estimate, truth):
-        require(np.isfinite(cube.values).all(), f"{cube.name}: it holds NaN or infinite values")
-    top, given = float(truth.values.max()), estimate.values
-    require(top > 0, f"{truth.name}: the truth is black")
+    return Preparation(**simulation["preparation"]) if simulation else None
+
+
+def _on_same_grid(estimate: Raster, truth: Raster) -> tuple[Raster, Raster]:
+    if preparation := _recorded_preparation(estimate):
+        truth = _prepared(truth, estimate, preparation)
+    ours, theirs = estimate.wavelengths, truth.wavelengths
+    if ours is not None and theirs is not None:
+        require(
+            _same_bands(ours, theirs),
+            f"{estimate.name} has {_describe(ours)}, and {truth.name} has other wavelengths: "
+            f"{_describe(theirs)}. Give the estimate's as --resample to interpolate the truth, "
+            "or as --wavelengths if the truth's are mislabelled",
+        )
+        order = np.argsort(ours, kind="stable")[np.argsort(np.argsort(theirs, kind="stable"))]
+        if (np.diff(order) != 1).any():
+            estimate = replace(estimate, values=estimate.values[order], wavelengths=theirs)
     require(
-        given.shape == truth.values.shape,
-        f"as (band, row, col), {estimate.name} is {given.shape} "
+        estimate.values.shape == truth.values.shape,
+        f"as (band, row, col), {estimate.name} is {estimate.values.shape} "
         f"and {truth.name} is {truth.values.shape}",
     )
-    require(peak is None or peak > 0, "the peak must be positive")
+    return estimate, truth
+
+
+def _prepared(truth: Raster, estimate: Raster, preparation: Preparation) -> Raster:
+    """The truth after those steps of the simulation that it has not been through yet."""
+    if truth.values.shape[1:] == estimate.values.shape[1:]:
+        preparation = replace(preparation, crop=None, bin=1)
+    bands = preparation.resample or preparation.wavelengths
+    if bands and truth.wavelengths is not None and _same_bands(np.array(bands), truth.wavelengths):
+        preparation = replace(preparation, wavelengths=None, resample=None)
+    if preparation.wavelengths and len(preparation.wavelengths) != len(truth.values):
+        preparation = replace(preparation, wavelengths=None)
+    require(
+        not preparation.resample or preparation.wavelengths or truth.wavelengths is not None,
+        f"{estimate.name} is of a resampled scene, and {truth.name} has no wavelengths to show "
+        "whether it is resampled too; give the truth's with --wavelengths",
+    )
+    remaining = replace(preparation, normalize="none")
+    return truth if remaining == Preparation(normalize="none") else remaining.apply(truth)
+
+
+def _same_bands(ours: Array, theirs: Array) -> bool:
+    """Whether these are the same wavelengths, in any order."""
+    if len(ours) != len(theirs):
+        return False
+    ours, theirs = np.sort(ours), np.sort(theirs)
+    spacing = float(np.median(np.diff(theirs))) if len(theirs) > 1 else math.inf
+    return bool(np.abs(ours - theirs).max() <= min(ROUNDING_NM, spacing / 4))
+
+
+def _describe(wavelengths: Array) -> str:
+    return f"{len(wavelengths)} bands from {wavelengths.min():g} to {wavelengths.max():g} nm"
+
+
+def _units(
+    estimate: Raster, truth: Raster, peak: float | None, scale: float | None
+) -> tuple[float, float]:
+    """The peak, and the factor that takes the estimate to the truth's units."""
+    for name, value in (("peak", peak), ("scale", scale)):
+        require(value is None or 0 < value < math.inf, f"the {name} must be a positive number")
+    require(np.isfinite(estimate.values).all(), f"{estimate.name}: it holds NaN or infinite values")
+    require(not np.isinf(truth.values).any(), f"{truth.name}: it holds infinite values")
+    require((truth.values > 0).any(), f"{truth.name}: the truth is black")
+    top = float(np.nanmax(truth.values))
+    preparation = _recorded_preparation(estimate)
     normalised = preparation is not None and preparation.normalize == "max"
-    either_unit = top > 16 or peak == top
-    peak = peak or (top if normalised else max(top, 1.0))
-    # Without a record, the estimate's brightness shows if it is of the normalised scene.
-    brightness = float(given.mean() / truth.values.mean())
-    nearer = abs(brightness * top - 1) < min(0.5, abs(brightness - 1))
-    if normalised or (either_unit and nearer):
-        given = given * np.float32(top)
-    return given / np.float32(peak), truth.values / np.float32(peak), peak
+    if scale is None:
+        # A simulation records its scene's peak, which shows whether this truth is in those units.
+        unscaled = preparation and math.isclose(
+            estimate.attrs.get("peak") or 0, max(top, 1), rel_tol=1e-4
+        )
+        recorded = top if normalised else 1.0 if unscaled else None
+        scale = _checked_scale(estimate, truth, top, peak, recorded)
+    return float(peak or (top if normalised else max(top, 1))), float(scale)
 
 
-def _same_grid(estimate: Raster, truth: Raster) -> bool:
-    ours, theirs = estimate.wavelengths, truth.wavelengths
-    same_shape = estimate.values.shape == truth.values.shape
-    return same_shape and (ours is None or theirs is None or bool(np.allclose(ours, theirs)))
+def _checked_scale(
+    estimate: Raster, truth: Raster, top: float, peak: float | None, recorded: float | None
+) -> float:
+    """The recorded scale; else 1, or a stated peak for an estimate in [0, 1], if the data agree."""
+    fits = _fitting_scales(estimate.values, truth.values)
+    if not fits:  # a black estimate is the same in any units
+        return recorded or 1.0
+    best = fits[0]
+    scale = recorded or min((1.0, peak or 1.0), key=lambda stated: _ratio(stated, best))
+    agreement = min(_ratio(scale, fit) for fit in fits)
+    seems_normalised = _ratio(best, top) < EXACT_SCALE and _ratio(scale, top) > NOTICEABLE_SCALE
+    finding = f"{estimate.name} fits {truth.name} best when multiplied by {best:.4g}"
+    if recorded:
+        if agreement > FAR_SCALE:
+            advice = f"its record gives {scale:.4g}, which is used. Is this the scene's truth?"
+            warnings.warn(f"{finding}; {advice}", stacklevel=2)
+        return scale
+    require(
+        agreement <= FAR_SCALE and not seems_normalised,
+        f"{finding}, so their units seem to differ. Give the factor with --scale: {top:.7g} if the "
+        "scene was divided by its maximum, 255 if by 255, or 1 to score the estimate as it is",
+    )
+    return scale
+
+
+def _fitting_scales(estimate: Array, truth: Array) -> list[float]:
+    """The factors that match the estimate's mean and its contrast to the truth's, where defined.
+
+    Wrong units change both. Noise changes neither, an offset only the first, blur only the second.
+    """
+    sums, products = np.zeros(3), np.zeros((2, 2))
+    for ours, theirs in zip(estimate, truth, strict=True):  # band by band, to spare memory
+        known = ~np.isnan(theirs)
+        pair = np.stack([ours[known], theirs[known]]).astype(np.float64)
+        sums += (*pair.sum(1), known.sum())
+        products += pair @ pair.T
+    means = sums[:2] / sums[2]
+    (our_variance, covariance), (_, their_variance) = products / sums[2] - np.outer(means, means)
+    fits = [float(means[1] / means[0])] if means.min() > 0 else []
+    if covariance > 0 and covariance**2 > RESEMBLANCE**2 * our_variance * their_variance > 0:
+        fits.append(float(their_variance / covariance))
+    return fits
+
+
+def _ratio(a: float, b: float) -> float:
+    return max(a / b, b / a)

@@ -49,7 +49,10 @@ def _reading(command: argparse.ArgumentParser, what: str, prefix: str = "") -> N
         f"--{prefix}variable", metavar="NAME", help=f"the {what}'s name in its file"
     )
     command.add_argument(
-        f"--{prefix}band-axis", type=int, metavar="AXIS", help=f"the {what}'s: 0, 1 or 2"
+        f"--{prefix}band-axis",
+        type=int,
+        metavar="AXIS",
+        help=f"which axis of the {what}'s array counts the bands: 0, 1 or 2",
     )
 
 
@@ -105,7 +108,7 @@ def _reconstruct(command: argparse.ArgumentParser) -> None:
         "--saturation", type=float, metavar="LEVEL", help="leave out pixels at or above it"
     )
     _reading(command, "snapshot")
-    _camera(command, "the coded aperture; a snapshot from `simulate` in Zarr holds its own")
+    _camera(command, "the coded aperture; a snapshot from `simulate` brings its own")
 
 
 def _evaluate(command: argparse.ArgumentParser) -> None:
@@ -114,6 +117,13 @@ def _evaluate(command: argparse.ArgumentParser) -> None:
     command.add_argument("truth")
     command.add_argument("--json", action="store_true", dest="as_json", help="with per-band scores")
     command.add_argument("--peak", type=float, help="the top of the range, in the truth's units")
+    command.add_argument(
+        "--scale", type=float, help="multiply the estimate by this to get the truth's units"
+    )
+    command.add_argument("--wavelengths", metavar="LIST", help=f"of the truth's bands: {LIST}")
+    command.add_argument(
+        "--resample", metavar="LIST", help="interpolate the truth to these wavelengths"
+    )
     command.add_argument("--convention", help="float (default), or mst to round to 8 bits first")
     _reading(command, "truth")
     _reading(command, "estimate", "estimate-")

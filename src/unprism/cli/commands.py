@@ -66,7 +66,10 @@ def _findings(attrs: dict[str, Any]) -> list[str]:
 
 def evaluate(as_json: bool = False, **options: Any) -> None:
     scores = unprism.evaluate(**options)
-    summary = "PSNR {psnr:.2f} dB  SSIM {ssim:.4f}  SAM {sam:.2f} degrees  (peak {peak:g})"
+    summary = (
+        "PSNR {psnr:.2f} dB  SSIM {ssim:.4f}  SAM {sam:.2f} degrees  "
+        "(whole-cube PSNR {psnr_cube:.2f} dB, peak {peak:g}, estimate scaled by {scale:g})"
+    )
     print(json.dumps(scores) if as_json else summary.format(**scores))
 
 

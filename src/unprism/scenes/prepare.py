@@ -36,7 +36,11 @@ class Preparation:
                 )
                 cube = _resample(cube, np.asarray(wavelengths), np.array(self.resample))
                 wavelengths = np.array(self.resample)
-            require(np.isfinite(cube).all(), "the scene holds NaN or infinite values")
+            require(
+                np.isfinite(cube).all(),
+                "the scene holds NaN or infinite values, or pixels marked as having no data; "
+                "crop them off or fill them in",
+            )
             require(cube.mean() > 0, "the scene holds no light: its values sum to zero or less")
         if self.normalize == "max":
             cube = cube / cube.max()
