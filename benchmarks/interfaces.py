@@ -21,8 +21,8 @@ from unprism.io.outputs import write_output
 from unprism.io.read import read
 from unprism.report.previews import preview
 from unprism.scenes.builtin import builtin_scene
+from unprism.study.discovery import find
 from unprism.study.rows import from_csv, to_csv
-from unprism.study.sources import find
 
 SIDES = (256, 810)  # the second has ten times the pixels
 COMMANDS = [
@@ -83,9 +83,7 @@ def interfaces(options: Namespace) -> None:
 
 def workflow(options: Namespace) -> None:
     scenes = (
-        [str(Path(path).resolve()) for path in find(tuple(options.scenes), 0)]
-        if options.scenes
-        else None
+        [str(Path(path).resolve()) for path in find(options.scenes, 0)] if options.scenes else None
     )
     mask = options.mask and str(Path(options.mask).resolve())
     config = {

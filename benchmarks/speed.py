@@ -11,17 +11,20 @@ import torch
 from common import generated, header, row, solve, timed
 from torch.utils.flop_counter import FlopCounterMode
 
-from unprism.devices import peak_memory_mb, solver_memory
+from unprism.devices import solver_memory
 from unprism.priors.regularizers.tiles import Tiles
 from unprism.solvers import PRESETS
 from unprism.solvers.inner import DataStep
+from unprism.study.memory import PeakMemory
 
 SIZES = [(128, 28), (256, 28), (660, 28), (1024, 28), (256, 8), (256, 128)]
 
 
 def _one_size(size: int, bands: int, preset: str, device: str) -> tuple[float, float]:
     measurement = generated(size, bands)[1]
-    return timed(solve, measurement, PRESETS[preset], device)[1], peak_memory_mb()
+    with PeakMemory() as memory:
+        seconds = timed(solve, measurement, PRESETS[preset], device)[1]
+    return seconds, memory.megabytes
 
 
 def growth(options: Namespace) -> None:

@@ -20,11 +20,12 @@ masks:
   random: { seed: 0 } # binary and half open
   # grey: { path: data/mask.mat }
 
-optics:
-  system: cassi # or dual, or video
-  step: 2 # pixels from one band to the next; may be fractional
-  direction: right # where later bands move: right, left, up or down
-  # offsets: [0, 2.1, 4.3]      # each band's move, instead of a step
+# A key that you give here overrides what a stored snapshot records. The first three show defaults.
+# optics:
+#   system: cassi               # or dual, or video
+#   step: 2                     # pixels from one band to the next; may be fractional
+#   direction: right            # where later bands move: right, left, up or down
+#   offsets: [0, 2.1, 4.3]      # each band's move, instead of a step
 
 noise:
   clean: {}

@@ -62,5 +62,5 @@ timeout 120 bash -c 'until ls .unprism/checkpoints/*/*/round-* >/dev/null 2>&1; 
 squeue -o '%i %T cpus=%C memory=%m limit=%l'
 scancel --me
 wait "$study" || { tail -n 40 snakemake.log; exit 1; }
-grep -r "resuming after round" .snakemake/slurm_logs
+grep -r "resuming after round" .unprism/logs/solve
 cat results/table.md

@@ -1,4 +1,4 @@
-"""Small studies for the tests that drive real Snakemake and DVC."""
+"""Small studies, for tests with and without real Snakemake and DVC."""
 
 import json
 from pathlib import Path
@@ -6,8 +6,14 @@ from pathlib import Path
 import numpy as np
 from helpers import plain, run, scene
 
+from unprism.study import CONFIG
+from unprism.study.config import load_config
+from unprism.study.jobs import jobs_of
+from unprism.study.plan import plan
 from unprism.study.rows import from_csv
 from unprism.study.scaffold import create_study
+from unprism.study.sources import Digests
+from unprism.study.summary import summarize
 
 QUICK = {"preset": "fast", "rounds": 2, "steps": 3}
 
@@ -24,6 +30,22 @@ def new_study(folder, scenes=("a",), **config):
 def configure(folder, **config):
     whole = {"datasets": {"d": {"scenes": "data/*.npy"}}, "methods": {"m": QUICK}} | config
     (folder / "config/config.yaml").write_text(json.dumps(whole, indent=1))
+
+
+def planned(text):
+    CONFIG.parent.mkdir(exist_ok=True)
+    CONFIG.write_text(text, encoding="utf-8", newline="")
+    return plan(load_config(CONFIG), Digests())
+
+
+def finished(text):
+    """Does the work of the rules in this process, which takes a tenth of Snakemake's time."""
+    runs = planned(text)
+    for job in (job for one in runs for job in jobs_of(one) if not job.output.exists()):
+        with job.logged(CONFIG):
+            job.perform(Digests(), "cpu")
+    summarize(runs, load_config(CONFIG).config, CONFIG)
+    return runs
 
 
 def table(folder):

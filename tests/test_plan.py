@@ -5,23 +5,26 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from helpers import ROOT, plain, scene
 from hypothesis import given
 from hypothesis import strategies as st
+from studies import planned
 
 import unprism
-from unprism.keys import key, settings_key
-from unprism.parameters import describe, flatten, resolve
-from unprism.study import rows, solve_job, sources
+from unprism.io.text import format_yaml, parse_yaml
+from unprism.parameters import resolve
+from unprism.study import rows, sources
 from unprism.study.config import load_config
-from unprism.study.plan import plan
 
 BUILTIN = "datasets: {b: {scenes: builtin}}\n"
-
-
-def planned(text):
-    Path("config.yaml").write_text(text, encoding="utf-8", newline="")
-    return plan(load_config(Path("config.yaml")), sources.Digests())
+EXPLODING = "k0: &k0 [x]\n" + "".join(
+    f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(20)
+)
+EXPLODING_MERGES = "k0: &k0 {x: 1}\n" + "".join(
+    f"k{n + 1}: &k{n + 1} {{<<: [{f'*k{n}, ' * 9}]}}\n" for n in range(20)
+)
+DEEP_ALIASES = "k0: &k0 []\n" + "".join(f"k{n + 1}: &k{n + 1} [*k{n}]\n" for n in range(100))
 
 
 def names(text):
@@ -32,7 +35,9 @@ def names(text):
     "path", sorted((ROOT / "config").rglob("*.yaml")), ids=lambda path: path.name
 )
 def test_shipped_configs_are_valid(path):
-    assert load_config(path).methods
+    methods = load_config(path).config.methods
+    settings = {resolve(method.preset, method.changes) for method in methods.values()}
+    assert len(settings) == len(methods) > 1
 
 
 @pytest.mark.parametrize(
@@ -46,10 +51,38 @@ def test_shipped_configs_are_valid(path):
         (BUILTIN + "optics: {system: prism}", "optics: .*'prism' is not one of"),
         (BUILTIN + "masks: {m: {path: gone.mat}}", "gone.mat: no such file"),
         (BUILTIN + "seeds: [0]\nseeds: [1]", "line 3.*duplicate"),
-        (BUILTIN + f"seeds: {list(range(40000))}", "120,000 runs, past the limit"),
+        (
+            BUILTIN + f"seeds: {list(range(200))}\nmasks: {dict.fromkeys(range(200), 'm.mat')}",
+            "120,000 runs",
+        ),
         ("datasets: {b: {scenes: data/*.mat}}", "datasets.b: nothing matches"),
         ("datasets: {b: {scens: builtin}}", "datasets.b: unknown key 'scens'"),
         ("", "datasets: name at least one"),
+        (
+            BUILTIN + "Methods: {a: fast}\nmethods: {b: fast}",
+            "'Methods' and 'methods' are the same",
+        ),
+        ("datasets: {b: {scenes: builtin, Size: 32, size: 64}}", "datasets.b: 'Size' and 'size'"),
+        (
+            BUILTIN + "methods: {a: {fit.rho: 1, fit: {RHO: 2}}}",
+            "methods.a: 'fit.rho' and 'fit.RHO'",
+        ),
+        (BUILTIN + "methods: {a: {prior: tv, prior.name: tiles}}", "'prior' and 'prior.name'"),
+        (BUILTIN + "methods: {1: fast, '1': gap-tv}", "methods: 1 and '1' are the same"),
+        (BUILTIN + "methods: {a: {sweep: {steps: [2]}}, a steps=2: fast}", "two are named"),
+        (BUILTIN + "methods: {a: {seed: 1}}", "methods.a: list seeds under"),
+        (BUILTIN + "methods: {a: {cubes: x.mat}}", "methods.a: cubes must contain"),
+        (BUILTIN + "methods: {a: {cubes: '{scene}', band_axis: z}}", "methods.a.band_axis: .*'z'"),
+        (BUILTIN + "threads: 0", "threads: it must be auto or at least 1"),
+        ("datasets: {b: {scenes: builtin, size: 4}}", "datasets.b.size: .* 16, not 4"),
+        ("datasets: {b: {scenes: builtin, dark: d.tif}}", "dark does not apply to scenes"),
+        ("methods: &m {a: *m}", "line 1: an alias refers to the value that holds it"),
+        (EXPLODING, "its aliases expand past the limit"),
+        (EXPLODING_MERGES, "its aliases expand past the limit"),
+        (DEEP_ALIASES, "nested past the limit"),
+        ("seeds: " + "[" * 5000 + "]" * 5000, "nested past the limit"),
+        (BUILTIN + "methods: {a: {? " + "x." * 5000 + "x : 1}}", "nested past the limit"),
+        ("seeds: 2024-13-01", "not valid YAML: month"),
     ],
     ids=lambda text: text[-30:],
 )
@@ -72,27 +105,9 @@ def test_a_study_crosses_its_axes_and_shares_snapshots():
         "methods: {tv: gap-tv, f: {preset: fast, sweep: {steps: [2, 3], prior.colours: [3, 4]}}}"
     )
     assert len({run.name for run in runs}) == len(runs) == 3 * 2 * 2 * 2 * 5
-    assert len({run.shot.name for run in runs}) == 3 * 2 * (1 + 2)
+    assert len({run.snapshot.name for run in runs}) == 3 * 2 * (1 + 2)
     swept = next(run for run in runs if run.labels["method"] == "f steps=3 prior.colours=4")
-    assert (swept.settings.steps, swept.settings.prior.colours) == (3, 4)
-
-
-NUMBERS = {
-    k: v for k, v in flatten(describe(resolve("default"))).items() if type(v) in (int, float) and v
-}
-
-
-@pytest.mark.parametrize("name", NUMBERS)
-def test_every_parameter_is_in_the_key(name):
-    value = NUMBERS[name]
-    changed = resolve("default", {name: value + 1 if isinstance(value, int) else value * 0.99})
-    assert settings_key(changed) != settings_key(resolve("default"))
-
-
-@given(st.dictionaries(st.text(max_size=3), st.integers(-(2**32), 2**32), min_size=1, max_size=4))
-def test_keys_ignore_order_and_spelling_but_not_values(values):
-    assert key(values) == key({name: float(value) for name, value in reversed(values.items())})
-    assert key(values) != key({name: value + 1 for name, value in values.items()})
+    assert (swept.solve.settings.steps, swept.solve.settings.prior.colours) == (3, 4)
 
 
 def test_keys_follow_contents_not_times(monkeypatch):
@@ -135,8 +150,77 @@ def test_names_stay_text_in_csv(name):
     assert text.split("\n", 1)[1].lstrip('"')[0] not in "=+-@"
 
 
-def test_each_solve_gets_its_own_gpu():
-    (first, held), (second, _) = solve_job.claim_gpu(2), solve_job.claim_gpu(2)
-    assert {first, second} == {0, 1}
-    held.release()
-    assert solve_job.claim_gpu(2)[0] == first
+def test_aliases_share_settings():
+    shared = "methods: {a: &quick {preset: fast, rounds: 2}, b: {<<: *quick, rounds: 3}}"
+    spelt = "methods: {a: {preset: fast, rounds: 2}, b: {preset: fast, rounds: 3}}"
+    assert names(BUILTIN + shared) == names(BUILTIN + spelt)
+
+
+WORDS = st.text(st.sampled_from("ab01e.:-?#&*!|>'\"{}[], \t\n\x85é😀"), max_size=8)
+
+
+@given(st.dictionaries(WORDS, st.lists(WORDS | st.floats(allow_nan=False) | st.none(), max_size=3)))
+def test_the_copy_of_a_config_reads_the_same(data):
+    assert list(parse_yaml(format_yaml(data)).items()) == list(data.items())
+
+
+def scenes_in(text):
+    return [run.labels["scene"] for run in planned(text)]
+
+
+def test_a_folder_of_scenes_includes_its_tiff_cubes():
+    cube = scene(16, 6).numpy()
+    Path("scenes/bands").mkdir(parents=True)
+    tifffile.imwrite("scenes/a.tif", cube)
+    tifffile.imwrite("scenes/b.TIFF", cube)
+    tifffile.imwrite("scenes/preview.tif", cube[0])
+    Path("scenes/cut.tif").write_bytes(b"II*")
+    np.save("scenes/c.npy", plain(cube))
+    for index, band in enumerate(cube):
+        tifffile.imwrite(f"scenes/bands/{index}.tif", band)
+    assert scenes_in("datasets: {d: {scenes: scenes}}") == ["a", "b", "bands", "c", "cut"]
+    assert scenes_in("datasets: {d: {scenes: scenes/bands}}") == ["bands"]
+    assert scenes_in("datasets: {d: {snapshots: scenes/bands}}") == list("012345")
+
+
+def test_a_stored_video_gets_the_video_presets():
+    unprism.simulate(plain(scene(16, 4)), optics="video", output="film.zarr")
+    unprism.simulate(plain(scene(16, 4)), output="still.zarr")
+    film, still = planned("datasets: {d: {snapshots: '*.zarr'}}\nmethods: {m: fast}")
+    assert film.solve.settings == resolve("fast", video=True) != resolve("fast")
+    assert still.solve.settings == resolve("fast")
+
+
+PRIOR = """
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+@dataclass(frozen=True)
+class Mine:
+    gains: list[float] = field(default_factory=list)
+    table: dict[str, float] = field(default_factory=dict)
+    weights: Path | None = None
+    model: Any = field(default_factory=object)
+
+    def denoiser(self, estimate, strength, basis, random):
+        return lambda noisy, guide: noisy
+"""
+
+
+def test_two_methods_never_share_a_cube():
+    Path("mine.py").write_text(PRIOR)
+    Path("a.bin").write_text("one")
+    Path("b.bin").write_text("two")
+    fields = ["gains: [1]", "gains: [2]", "table: {x: 1}", "table: {x: 2}"]
+    fields += ["weights: a.bin", "weights: b.bin", "model: 2020-01-01", "model: 2020-01-02"]
+    methods = "".join(
+        f"  m{k}: {{prior: {{name: 'mine.py:Mine', {f}}}}}\n" for k, f in enumerate(fields)
+    )
+    config = f"datasets: {{b: {{scenes: 'builtin:chart'}}}}\nmethods:\n{methods}"
+    first = names(config)
+    assert len(set(first)) == len(fields)
+
+    Path("a.bin").write_text("retrained")
+    changed = [f for f, old, new in zip(fields, first, names(config), strict=True) if old != new]
+    assert changed == ["weights: a.bin"]

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray
-from helpers import plain, run, scene
+from helpers import ROOT, plain, run, scene
 from playwright.sync_api import sync_playwright
 from scipy import stats
 from studies import QUICK, new_study, table
 
 from unprism.cli import main
-from unprism.study.rows import to_csv
+from unprism.study.rows import from_csv, to_csv
 
 SCENES = ('=a "b" {c}', "<img src=x onerror=alert(1)> ЖÜ", "plain_1")
 METHOD = "</script><b>50% & |more|"
@@ -111,9 +111,36 @@ def test_compare_gives_a_paired_interval_and_gates(study, capsys):
 def test_compare_says_when_scenes_or_measurements_differ(study, capsys):
     def change(rows):
         rows.pop()
-        rows[0]["snapshot"] = "another"
+        rows[0] |= {"snapshot": "another", "measurement": "another"}
+        rows[2]["snapshot"] = "the same values, from newer code"
 
     assert main([*edited(study, change), "--fail-below", "-1"]) == 1
     output = capsys.readouterr().out
     assert "only in" in output
     assert "different measurements (1 runs)" in output
+
+
+def with_held_out_errors(factor):
+    """Results that 0.2.0 wrote, against a copy in today's format whose capture fits otherwise."""
+    old = ROOT / "tests/fixtures/study-0.2.0"
+    shutil.copytree(old, "after", dirs_exist_ok=True)
+    rows = from_csv((old / "scenes.csv").read_text())
+    for row in rows:
+        if row["dataset"] == "lab":
+            row["held_out_error"] = factor and factor * row["held_out_error"]
+    Path("after/scenes.csv").write_text(to_csv(rows), encoding="utf-8")
+    return ["compare", str(old), "after", "--fail-below", "-0.1", "--html", "page.html"]
+
+
+@pytest.mark.parametrize(
+    ("factor", "status", "words"),
+    [
+        (0.5, 0, "a gain of +6.02 dB"),
+        (1.01, 0, "a gain of -0.09 dB"),
+        (1.02, 1, "held_out_error gained -0.172 dB, under -0.1"),
+        (None, 1, "1 runs have a score in"),
+    ],
+)
+def test_the_gate_judges_captures_in_decibels(factor, status, words, capsys):
+    assert main(with_held_out_errors(factor)) == status
+    assert words in capsys.readouterr().out

@@ -1,6 +1,7 @@
 import base64
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -14,8 +15,8 @@ from studies import QUICK, commit, configure, new_study, solves, table
 
 import unprism
 from unprism.cli import main
-from unprism.io.stores import read_store
-from unprism.study.scaffold import PARTS, create_study
+from unprism.study.scaffold import COPIED, create_study
+from unprism.study.workflow import Workflow
 
 
 def test_no_sequence_of_edits_and_checkouts_leaves_a_stale_result(tmp_path, capsys, monkeypatch):
@@ -60,7 +61,8 @@ def test_no_sequence_of_edits_and_checkouts_leaves_a_stale_result(tmp_path, caps
 def test_one_bad_scene_does_not_cost_the_others(tmp_path, capsys):
     new_study(tmp_path)
     Path("data/broken.npy").write_bytes(Path("data/a.npy").read_bytes()[:500])
-    assert "1 of 2 runs failed" in run("snakemake", ok=False)
+    output = run("snakemake", ok=False)
+    assert "1 of 2 runs failed" in output
     good, bad = table(tmp_path)
     assert (good["status"], bad["status"]) == ("ok", "failed")
     assert "data/broken.npy: cannot read it" in bad["error"]
@@ -71,7 +73,11 @@ def test_one_bad_scene_does_not_cost_the_others(tmp_path, capsys):
     assert "1 of 2 failed" in Path("results/table.md").read_text()
 
     np.save("data/broken.npy", plain(scene(32, 6, "chart")))
-    assert solves(run("snakemake")) == 1
+    (command,) = re.findall(r"rerun: (.*)", output)
+    assert "simulate: wrote results/store/simulated/broken-" in run("sh", "-c", command)
+    output = run("snakemake")
+    assert solves(output) == 1
+    assert "(Rule: simulate)" not in output
 
     Path("data/broken.npy").unlink()
     Path("results/store/cubes/notes.txt").write_text("mine")
@@ -88,20 +94,34 @@ def test_one_bad_scene_does_not_cost_the_others(tmp_path, capsys):
         p: data for p, data in kept.items() if "broken-" not in str(p.relative_to("results"))
     }
 
-    Path("results", good["cube"], "x/0.0.0").unlink()
-    assert "the store is damaged; delete it and run again" in run("snakemake", ok=False)
+
+# While the file `slow` exists, the solve lasts long enough for a checkpoint, and costs no CPU.
+SLOW_DENOISER = """
+import os, time
+
+def denoise(cube, sigma):
+    time.sleep(0.3 * os.path.exists("slow"))
+    return 0.9 * cube + 0.1 * cube.mean((0, 1))
+"""
 
 
 def test_a_killed_workflow_resumes_to_the_result_of_the_api(tmp_path):
-    long = {"rounds": 12, "steps": 40}
-    new_study(tmp_path, methods={"m": QUICK | long}, threads=1)
+    changes = {"rounds": 30, "steps": 2, "prior": {"name": "plugin", "function": "slow.py:denoise"}}
+    new_study(tmp_path, methods={"m": QUICK | changes}, threads=1)
+    Path("slow.py").write_text(SLOW_DENOISER)
+    Path("slow").touch()
     with subprocess.Popen(["snakemake"], start_new_session=True) as process:
-        while not list(Path().glob(".unprism/checkpoints/*/lock")):
+        while not list(Path().glob(".unprism/checkpoints/*/*/round-*")):
             assert process.poll() is None
-            time.sleep(0.01)
+            time.sleep(0.05)
         os.killpg(process.pid, signal.SIGKILL)
-    run("snakemake")
-    expected = unprism.reconstruct(unprism.simulate("data/a.npy"), preset="fast", parameters=long)
+    Path("slow").unlink()
+    resumed = re.search(r"resuming after round (\d+) of 30", run("snakemake"))
+    assert 0 < int(resumed[1]) < 30
+    (log,) = Path(".unprism/logs/solve").iterdir()
+    assert resumed[0] in log.read_text()
+    snapshot = unprism.simulate("data/a.npy")
+    expected = unprism.reconstruct(snapshot, preset="fast", parameters=changes)
     np.testing.assert_array_equal(
         unprism.load(Path("results", table(tmp_path)[0]["cube"])), expected["x"]
     )
@@ -109,7 +129,8 @@ def test_a_killed_workflow_resumes_to_the_result_of_the_api(tmp_path):
 
 def test_a_half_recorded_or_forced_step_hides_no_other(tmp_path):
     new_study(tmp_path)
-    run("snakemake", "--until", "simulate")
+    output = run("snakemake", "--until", "simulate", "--quiet", "host")
+    assert re.search(r"rule simulate:\s+input: data/a.npy\n", output)
     (snapshot,) = Path("results/store/simulated").iterdir()
     marker = base64.urlsafe_b64encode(str(snapshot).encode()).decode()
     Path(".snakemake/incomplete", marker).write_text('{"external_jobid": null}')
@@ -118,14 +139,6 @@ def test_a_half_recorded_or_forced_step_hides_no_other(tmp_path):
 
     configure(tmp_path, seeds=[1])
     assert "1 of 1 runs failed" in run("snakemake", "--forcerun", "simulate", ok=False)
-
-
-def test_a_stored_snapshot_keeps_its_optics(tmp_path):
-    new_study(tmp_path, datasets={"lab": {"snapshots": "y.zarr"}})
-    snapshot = unprism.simulate("data/a.npy", output="y.zarr", direction="left")
-    run("snakemake", "--until", "import_snapshot")
-    (imported,) = Path("results/store/imported").iterdir()
-    np.testing.assert_array_equal(read_store(imported)["offset"], snapshot["offset"])
 
 
 def test_captures_on_a_cluster_executor(tmp_path):
@@ -148,9 +161,17 @@ def test_a_mistyped_key_stops_before_any_job(tmp_path):
     assert not Path("results").exists()
 
 
+def test_a_study_made_by_0_2_0_is_told_what_to_do():
+    with pytest.raises(Exception, match="replace all of Snakefile") as told:
+        Workflow(None, {})
+    code = [line for line in (ROOT / "Snakefile").read_text().splitlines() if line[:1].isalpha()]
+    assert "\n".join(code) in str(told.value)
+
+
 def test_init_never_overwrites(tmp_path):
     Path(".gitignore").write_text("mine")
     create_study(tmp_path)
+    assert not Path("workflow").exists()
     assert Path(".gitignore").read_text().startswith("mine\n")
     assert "analytics = false" in Path(".dvc/config").read_text()
     Path("config/config.yaml").write_text("mine")
@@ -160,8 +181,12 @@ def test_init_never_overwrites(tmp_path):
     assert contents(".") == before
 
 
-def test_the_wheel_ships_every_file_that_init_copies():
+def test_the_wheel_ships_the_rules_and_all_that_init_copies():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
-    files = [file.relative_to(ROOT).as_posix() for part in PARTS for file in ROOT.glob(part)]
+    files = [
+        file.relative_to(ROOT).as_posix()
+        for part in (*COPIED, "workflow/**/*.smk")
+        for file in ROOT.glob(part)
+    ]
     assert wheel["force-include"] == {file: f"unprism/study/template/{file}" for file in files}

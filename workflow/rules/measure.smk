@@ -1,20 +1,20 @@
-# Every output is named <scene>-<key>, and the key hashes all that it depends on. So a file that
-# exists is up to date, whatever its age, and inputs are ancient().
-
-
 rule simulate:
+    input:
+        scene_and_mask=ancient(study.sources("simulate")),
     output:
         snapshot=directory("results/store/simulated/{name}.zarr"),
     log:
-        ".unprism/logs/{name}.log",
+        ".unprism/logs/simulate/{name}.log",
     run:
-        study.measure(wildcards.name, output.snapshot)
+        study.run(rule, wildcards.name)
 
 
 rule import_snapshot:
+    input:
+        capture_mask_and_dark=ancient(study.sources("import_snapshot")),
     output:
         snapshot=directory("results/store/imported/{name}.zarr"),
     log:
-        ".unprism/logs/{name}.log",
+        ".unprism/logs/import_snapshot/{name}.log",
     run:
-        study.measure(wildcards.name, output.snapshot)
+        study.run(rule, wildcards.name)

@@ -1,9 +1,10 @@
 rule evaluate:
     input:
-        cube=ancient(study.cube_of),
+        snapshot_and_cube=ancient(study.snapshot_and_cube),
+        truth_and_external_cube=ancient(study.sources("evaluate")),
     output:
         scores=directory("results/store/scores/{name}"),
     log:
-        ".unprism/logs/{name}.log",
+        ".unprism/logs/evaluate/{name}.log",
     run:
-        study.evaluate(wildcards.name, output.scores)
+        study.run(rule, wildcards.name)

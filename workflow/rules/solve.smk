@@ -1,25 +1,27 @@
 rule init_dip:
     input:
-        snapshot=ancient(study.snapshot_of),
+        snapshot=ancient(study.snapshot),
+        plug_ins_and_weights=ancient(study.sources("init_dip")),
     output:
         start=temp(directory(".unprism/starts/{name}")),
     log:
-        ".unprism/logs/{name}.start.log",
+        ".unprism/logs/init_dip/{name}.log",
     run:
-        study.start(wildcards.name, output.start)
+        study.run(rule, wildcards.name)
 
 
 # Running checkpoints are not outputs, because Snakemake deletes a failed job's.
 rule solve:
     input:
-        snapshot=ancient(study.snapshot_of),
+        snapshot=ancient(study.snapshot),
         start=ancient(rules.init_dip.output.start),
+        plug_ins_and_weights=ancient(study.sources("solve")),
     output:
         cube=directory("results/store/cubes/{name}.zarr"),
     log:
-        ".unprism/logs/{name}.log",
+        ".unprism/logs/solve/{name}.log",
     threads: lambda wildcards: study.threads(workflow.cores)
     resources:
-        gpu=study.gpus_a_solve,
+        gpu=study.gpus_per_solve,
     run:
-        study.solve(wildcards.name, input.start, output.cube, threads)
+        study.run(rule, wildcards.name, threads)

@@ -1,6 +1,7 @@
 """unprism's own Zarr stores. docs/stores.md gives the layouts."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ FORMAT_VERSION = 1
 KIND, VERSION = "unprism_kind", "unprism_format"
 # Codecs take at most 2 GB at once. Beyond this an array is cut along its first axis.
 CHUNK_BYTES = 2**28
+# Noisy floats barely compress, so the only codec is one that catches a damaged chunk.
+CHECKSUM = numcodecs.CRC32()
 
 
 def write_store(path: Path, bundle: Bundle) -> None:
@@ -34,8 +37,7 @@ def write_store(path: Path, bundle: Bundle) -> None:
                 dtype=str if values.dtype == object else values.dtype,
                 chunks=tuple(chunks),
                 fill_value=None,
-                # Noisy floats barely compress; the checksum is what catches a damaged chunk.
-                compressors=numcodecs.CRC32(),
+                compressors=CHECKSUM,
                 attributes=extra,
                 config={"write_empty_chunks": True},
             )
@@ -85,11 +87,29 @@ def check_store(path: Path) -> None:
     """Notice a missing or truncated chunk from file sizes alone, without reading the arrays."""
     attrs = own_attrs(path)
     sizes = {name: _stored_bytes(path / name) for name in attrs.get("arrays", ())}
-    require(attrs and sizes == attrs["arrays"], f"{path}: the store is damaged")
+    require(attrs and sizes == attrs.get("arrays"), f"{path}: the store is damaged")
+
+
+def verify_store(path: Path) -> None:
+    """Notice any changed byte in a store that `write_store` wrote, without building its arrays."""
+    check_store(path)
+    try:
+        for name in own_attrs(path)["arrays"]:
+            for chunk in _chunks(path / name):
+                CHECKSUM.decode(chunk.read_bytes())
+        # Metadata has no checksum, but the store holds it twice.
+        for name, copy in json.loads((path / ".zmetadata").read_bytes())["metadata"].items():
+            require(json.loads((path / name).read_bytes()) == copy, f"{name} was changed")
+    except (OSError, RuntimeError, ValueError, KeyError) as error:
+        raise InputError(f"{path}: the store is damaged") from error
+
+
+def _chunks(array: Path) -> Iterator[Path]:
+    return array.glob("[0-9]*")
 
 
 def _stored_bytes(array: Path) -> int:
-    return sum(chunk.stat().st_size for chunk in array.glob("[0-9]*"))
+    return sum(chunk.stat().st_size for chunk in _chunks(array))
 
 
 def _whole(name: str, array: Any) -> Any:

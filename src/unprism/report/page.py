@@ -9,40 +9,35 @@ from jinja2 import Environment, PackageLoader
 
 from unprism.io.atomic import write_text
 from unprism.report.previews import ERROR_TOP
-from unprism.report.tables import Table
+from unprism.report.tables import Row, Table, grouped
 
 GENERATOR = '<meta name="generator" content="unprism">'
-MOST_PREVIEWS = 240
+MOST_PREVIEWS = 240  # each is inlined, and the page should stay quick to open
+# Gives one of a run's stored files by name, or None if it is not at hand.
+Loader = Callable[[Row, str], bytes | None]
 
 
 def write_page(
     path: Path,
     title: str,
-    rows: list[dict[str, Any]],
+    rows: list[Row],
     tables: list[Table],
     notes: list[str],
     provenance: dict[str, Any],
-    load: Callable[[dict[str, Any], str], bytes | None],
+    load: Loader,
 ) -> None:
-    """`load(row, name)` gives one of a run's stored files, or None if it is not at hand."""
     finished = [row for row in rows if row["status"] == "ok"]
-    cases: dict[str, list[dict[str, Any]]] = {}
-    for row in finished:
-        if row["seed"] == finished[0]["seed"]:
-            cases.setdefault(
-                " / ".join(row[k] for k in ("dataset", "scene", "mask", "noise")), []
-            ).append(row)
+    first_seed = [row for row in finished if row["seed"] == finished[0]["seed"]]
+    snapshots = grouped(first_seed, "dataset", "scene", "mask", "noise")
     shown, room = [], MOST_PREVIEWS
-    for name, runs in cases.items():
-        if room >= min(len(runs), MOST_PREVIEWS) and (case := _case(runs[:room], load)):
-            shown.append({"name": name, "data": case})
-            room -= len(case["runs"])
-    if len(shown) < len(cases):
-        notes = [*notes, f"Pictures are shown for {len(shown)} of {len(cases)} snapshots."]
-    points = [
-        {k: row[k] for k in ("method", "scene", "seconds", "psnr", "held_out_error")}
-        for row in finished
-    ]
+    for labels, runs in snapshots.items():
+        fits = room >= min(len(runs), MOST_PREVIEWS)
+        if fits and (previews := _previews(runs[:room], load)):
+            shown.append({"name": " / ".join(labels), "data": previews})
+            room -= len(previews["runs"])
+    if len(shown) < len(snapshots):
+        notes = [*notes, f"Pictures are shown for {len(shown)} of {len(snapshots)} snapshots."]
+    plotted = ("method", "scene", "seconds", "psnr", "held_out_error")
     templates = Environment(
         loader=PackageLoader("unprism.report"), autoescape=True, trim_blocks=True
     )
@@ -52,24 +47,23 @@ def write_page(
         notes=notes,
         failures=[row for row in rows if row["status"] != "ok"],
         cases=shown,
-        points=points,
+        points=[{name: row[name] for name in plotted} for row in finished],
         error_top=ERROR_TOP,
         provenance=json.dumps(provenance, indent=2, ensure_ascii=False),
     )
     write_text(path, page)
 
 
-def _case(
-    runs: list[dict[str, Any]], load: Callable[[dict[str, Any], str], bytes | None]
-) -> dict[str, Any] | None:
+def _previews(runs: list[Row], load: Loader) -> dict[str, Any] | None:
+    """The pictures of one snapshot's truth and of each run on it, leaving out any that are lost."""
     truth, shown = None, []
     for row in runs:
-        preview, scores = load(row, "preview.json"), load(row, "scores.json")
-        if preview and scores:
-            pictures = json.loads(preview)
-            truth = truth or pictures["truth"]
-            figures = {name: row[name] for name in ("method", "psnr", "held_out_error")}
-            shown.append(
-                pictures["result"] | figures | {"history": json.loads(scores).get("history", {})}
-            )
+        try:
+            pictures = json.loads(load(row, "preview.json") or "")
+            history = json.loads(load(row, "scores.json") or "").get("history", {})
+        except (OSError, ValueError):
+            continue
+        truth = truth or pictures["truth"]
+        figures = {name: row[name] for name in ("method", "psnr", "held_out_error")}
+        shown.append(pictures["result"] | figures | {"history": history})
     return {"truth": truth, "runs": shown} if shown else None

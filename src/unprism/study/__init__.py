@@ -7,3 +7,6 @@ CONFIG = Path("config/config.yaml")
 RESULTS = Path("results")
 STORE = RESULTS / "store"
 WORK = Path(".unprism")
+CHECKPOINTS = WORK / "checkpoints"
+LOGS = WORK / "logs"
+STUDY_LOCK = WORK / "study.lock"

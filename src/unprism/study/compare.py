@@ -1,21 +1,21 @@
 """What changed between two versions of a study, and whether it helped."""
 
+import math
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
-
-from scipy.special import stdtrit
 
 from unprism.errors import require
 from unprism.report.page import GENERATOR, write_page
-from unprism.report.tables import Table, grouped, scene_tables, whole_mean
-from unprism.study.rows import LABELS
+from unprism.report.tables import Table, complete_mean, grouped, scene_tables
+from unprism.study.rows import LABELS, Row
 from unprism.study.versions import Version
 
 GROUP = ("dataset", "mask", "noise", "method")
-HIGHER_IS_BETTER = {"psnr": True, "ssim": True, "sam": False, "held_out_error": False}
-Row = dict[str, Any]
+MOST_RUNS_IN_A_NOTE = 8
+SMALLEST_ERROR = 1e-8  # under float32's precision; it keeps the ratio of two errors finite
 
 
 @dataclass(frozen=True)
@@ -27,109 +27,136 @@ class Change:
     scenes: dict[str, tuple[float, float]]
 
     @property
-    def differences(self) -> list[float]:
-        return [after - before for before, after in self.scenes.values()]
+    def gain(self) -> float:
+        """The mean improvement. Held-out error gains in dB, so one threshold serves PSNR and it."""
+        pairs = self.scenes.values()
+        if self.metric == "held_out_error":
+            return fmean(_decibels(before) - _decibels(after) for before, after in pairs)
+        rise = fmean(after - before for before, after in pairs)
+        return -rise if self.metric == "sam" else rise
 
     @property
-    def gain(self) -> float:
-        return fmean(self.differences) * (1 if HIGHER_IS_BETTER[self.metric] else -1)
+    def gain_text(self) -> str:
+        unit = {"ssim": "", "sam": " degrees"}.get(self.metric, " dB")
+        return f"{self.gain:+.4g}{unit}"
 
     def interval(self) -> tuple[float, float] | None:
         """Student's 95% interval of the mean change, paired by scene."""
-        count, mean = len(self.scenes), fmean(self.differences)
-        if count < 2:
+        changes = [after - before for before, after in self.scenes.values()]
+        if len(changes) < 2:
             return None
-        half = float(stdtrit(count - 1, 0.975)) * stdev(self.differences) / count**0.5
-        return mean - half, mean + half
+        if len(set(changes)) == 1:  # without any spread, the t statistic is undefined
+            return changes[0], changes[0]
+        from scipy.stats import ttest_rel  # takes longer to import than the rest of the command
+
+        before, after = zip(*self.scenes.values(), strict=True)
+        with warnings.catch_warnings(action="ignore"):  # about changes that are almost equal
+            low, high = ttest_rel(after, before).confidence_interval()
+        return float(low), float(high)
 
     def table(self) -> Table:
-        digits = 2 if self.metric in ("psnr", "sam") else 4
-        before, after = (fmean(side) for side in zip(*self.scenes.values(), strict=True))
-        pairs = [*self.scenes.items(), (f"mean of {len(self.scenes)}", (before, after))]
+        digits = 4 if self.metric in ("ssim", "held_out_error") else 2
+        means = tuple(fmean(side) for side in zip(*self.scenes.values(), strict=True))
         rows = [
-            [name, f"{a:.{digits}f}", f"{b:.{digits}f}", f"{b - a:+.{digits}f}"]
-            for name, (a, b) in pairs
+            [name, f"{before:.{digits}f}", f"{after:.{digits}f}", f"{after - before:+.{digits}f}"]
+            for name, (before, after) in [
+                *self.scenes.items(),
+                (f"mean of {len(self.scenes)}", means),
+            ]
         ]
-        span = self.interval()
-        rows[-1][-1] += f" (95% CI {span[0]:+.{digits}f} to {span[1]:+.{digits}f})" if span else ""
+        if interval := self.interval():
+            low, high = interval
+            rows[-1][-1] += f" (95% CI {low:+.{digits}f} to {high:+.{digits}f})"
+        if self.metric == "held_out_error":
+            rows[-1][-1] += f", a gain of {self.gain:+.2f} dB"
         return Table(f"{self.title}: {self.metric}", ["scene", "before", "after", "change"], rows)
 
 
 class Comparison:
     def __init__(self, before: Version, after: Version, metric: str) -> None:
         self.before, self.after, self.metric = before, after, metric
-        self.old, self.new = (
-            {tuple(row[name] for name in LABELS): row for row in side.rows if row["status"] == "ok"}
-            for side in (before, after)
-        )
-        self.shared = [labels for labels in self.new if labels in self.old]
-        groups = grouped([self.new[labels] for labels in self.shared], *GROUP)
-        changes = (self._change(" / ".join(group), rows) for group, rows in groups.items())
-        self.changes = [change for change in changes if change.scenes]
+        self.old, self.new = _finished_runs(before), _finished_runs(after)
+        self.shared = [row for labels, row in self.new.items() if labels in self.old]
+        self.changes = [
+            change
+            for group, rows in grouped(self.shared, *GROUP).items()
+            if (change := self._change(" / ".join(group), rows)).scenes
+        ]
+
+    def _earlier(self, row: Row) -> Row:
+        return self.old[_labels(row)]
+
+    def _metric_of(self, row: Row) -> str:
+        """Captures have no truth to be scored against."""
+        return "held_out_error" if row["psnr"] is None else self.metric
 
     def _change(self, title: str, rows: list[Row]) -> Change:
-        metric = (
-            "held_out_error" if rows[0]["psnr"] is None else self.metric
-        )  # captures have no truth
-        scenes = {}
+        metric, scenes = self._metric_of(rows[0]), {}
         for (scene,), seeds in grouped(rows, "scene").items():
-            earlier = [self.old[tuple(row[name] for name in LABELS)] for row in seeds]
-            before, after = whole_mean(earlier, metric), whole_mean(seeds, metric)
+            before = complete_mean([self._earlier(row) for row in seeds], metric)
+            after = complete_mean(seeds, metric)
             if before is not None and after is not None:
                 scenes[scene] = before, after
         return Change(title, metric, scenes)
+
+    def _unscored(self) -> list[Row]:
+        """Runs that lack the metric on either side, as a capture does with no held-out pixels."""
+        return [
+            row
+            for row in self.shared
+            if None in (row[self._metric_of(row)], self._earlier(row)[self._metric_of(row)])
+        ]
 
     def edits(self) -> list[str]:
         """The parameters, data and code that differ."""
         lines = []
         for part in ("parameters", "data", "code"):
-            old, new = (side.provenance[part] for side in (self.before, self.after))
+            old, new = self.before.provenance[part], self.after.provenance[part]
             lines += [f"{part}: {line}" for line in _differences(old, new)]
         return lines
 
     def caveats(self) -> list[str]:
-        sides = {
-            f"only in {self.before.name}": [
-                row for k, row in self.old.items() if k not in self.new
-            ],
-            f"only in {self.after.name}": [row for k, row in self.new.items() if k not in self.old],
-            **{
-                f"failed in {v.name}": [r for r in v.rows if r["status"] != "ok"]
-                for v in (self.before, self.after)
-            },
-            "the two sides solved different measurements": [
-                self.new[k]
-                for k in self.shared
-                if self.new[k]["snapshot"] != self.old[k]["snapshot"]
-            ],
-        }
-        return [
-            f"{what} ({len(rows)} runs): "
-            + "; ".join(row["run"] for row in rows[:8])
-            + "; ..." * (len(rows) > 8)
-            for what, rows in sides.items()
-            if rows
+        old, new = self.old, self.new
+        notes = [
+            (f"only in {self.before.name}", [old[run] for run in old if run not in new]),
+            (f"only in {self.after.name}", [new[run] for run in new if run not in old]),
+            (f"failed in {self.before.name}", _failed_runs(self.before)),
+            (f"failed in {self.after.name}", _failed_runs(self.after)),
+            ("not compared, since a side lacks the score", self._unscored()),
+            (
+                "the two sides solved different measurements",
+                [row for row in self.shared if not _same_measurement(row, self._earlier(row))],
+            ),
         ]
+        return [f"{note} ({len(rows)} runs): {_list_runs(rows)}" for note, rows in notes if rows]
 
     def faults(self, least_gain: float) -> list[str]:
-        """Why the gate fails. A run that was lost counts too, or dropping it could pass."""
+        """Why the gate fails. A run or score that was lost counts, or dropping it could pass."""
         faults = [
-            f"{change.title}: {change.metric} gained {change.gain:+.4g}, under {least_gain:g}"
+            f"{change.title}: {change.metric} gained {change.gain_text}, under {least_gain:g}"
             for change in self.changes
-            if change.gain < least_gain
+            if not change.gain >= least_gain  # NaN fails too
         ]
+        before, after = self.before.name, self.after.name
         if lost := len(self.old) - len(self.shared):
-            faults.append(
-                f"{lost} runs of {self.before.name} are missing or failed in {self.after.name}"
-            )
-        return faults if self.changes else [*faults, "the two sides have no run in common"]
+            faults.append(f"{lost} runs of {before} are missing or failed in {after}")
+        scored_before = [
+            row
+            for row in self._unscored()
+            if self._earlier(row)[self._metric_of(self._earlier(row))] is not None
+        ]
+        if scored_before:
+            faults.append(f"{len(scored_before)} runs have a score in {before} but not in {after}")
+        if not self.changes:
+            faults.append("the two sides have no scored run in common")
+        return faults
 
     def text(self) -> str:
         lines = [f"{self.before.name} -> {self.after.name}", ""]
         lines += self.edits() or ["Parameters, data and code are the same."]
         lines += [f"NOTE: {caveat}" for caveat in self.caveats()]
         tables = [change.table().markdown() for change in self.changes]
-        return "\n".join([*lines, "", *(tables or ["The two sides have no run in common."])])
+        return "\n".join([*lines, "", *(tables or ["The two sides have no scored run in common."])])
 
     def write_page(self, path: Path) -> None:
         require(path.suffix.lower() == ".html", f"{path}: the page must end in .html")
@@ -150,6 +177,33 @@ class Comparison:
             {side: version.provenance for side, version in sides.items()},
             lambda row, name: sides[row["side"]].read(f"{row['scores']}/{name}"),
         )
+
+
+def _decibels(relative_error: float) -> float:
+    return 20 * math.log10(max(relative_error, SMALLEST_ERROR))
+
+
+def _labels(row: Row) -> tuple[Any, ...]:
+    return tuple(row[label] for label in LABELS)
+
+
+def _finished_runs(version: Version) -> dict[tuple[Any, ...], Row]:
+    return {_labels(row): row for row in version.rows if row["status"] == "ok"}
+
+
+def _failed_runs(version: Version) -> list[Row]:
+    return [row for row in version.rows if row["status"] != "ok"]
+
+
+def _same_measurement(one: Row, other: Row) -> bool:
+    """Newer code renames a snapshot, and another machine may change its last bits."""
+    same_values = one["measurement"] and one["measurement"] == other["measurement"]
+    return bool(same_values or one["snapshot"] == other["snapshot"])
+
+
+def _list_runs(rows: list[Row]) -> str:
+    names = [row["run"] for row in rows[:MOST_RUNS_IN_A_NOTE]]
+    return "; ".join(names if len(names) == len(rows) else [*names, "..."])
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> list[str]:

@@ -1,196 +1,305 @@
 """The config file as checked values. config/config.yaml explains each key."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    InstanceOf,
+    PlainValidator,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from unprism.api.inputs import gather
-from unprism.errors import about, require
-from unprism.io.text import parse_yaml, read_text
+from unprism.errors import InputError, about, require
+from unprism.io.text import MAX_NESTING, TOO_DEEP, parse_yaml, read_text
 from unprism.limits import MAX_RUNS
 from unprism.metrics import Convention
 from unprism.optics import Geometry, Noise
-from unprism.parameters import build, flatten, nest, require_known, resolve
+from unprism.parameters import flatten, nest, require_known
 from unprism.scenes.prepare import Preparation
-from unprism.solvers import Settings
 
-T = TypeVar("T")
+SCENE_KEYS = ("size", "crop", "bin", "resample", "normalize")
+SNAPSHOT_KEYS = ("mask", "mask_variable", "mask_band_axis", "dark", "saturation")
+DEFAULT_ENTRIES: dict[str, Any] = {
+    "datasets": {},
+    "masks": {"random": {}},
+    "noise": {"clean": {}},
+    "methods": {"default": {}},
+}
 
 
-@dataclass(frozen=True)
-class Files:
-    scenes: str | tuple[str, ...] = ()
-    snapshots: str | tuple[str, ...] = ()
+def _standard_key(key: object) -> str:
+    return str(key).lower().replace("-", "_")
+
+
+def _standard_keys(values: Any) -> dict[str, Any]:
+    """Keys ignore letter case, so two spellings of one are a repeated key."""
+    values = {} if values is None else values
+    require(isinstance(values, Mapping), f"expected keys and values, not {values!r}")
+    _require_once((_standard_key(key), key) for key in values)
+    return {_standard_key(key): value for key, value in values.items()}
+
+
+def _require_once(keys: Iterator[tuple[str, object]]) -> None:
+    """Takes each key with the way that it was spelt."""
+    seen: dict[str, object] = {}
+    for key, spelling in keys:
+        require(key not in seen, f"{seen.get(key)!r} and {spelling!r} are the same key; keep one")
+        seen[key] = spelling
+
+
+def _field_names(kind: type) -> list[str]:
+    return [field.name for field in fields(kind)]
+
+
+def _given_optics(values: Any) -> dict[str, Any]:
+    """Only the keys that were given, so that the others can come from a snapshot's record."""
+    given = {key: value for key, value in _standard_keys(values).items() if value is not None}
+    require_known(given, _field_names(Geometry))
+    checked = gather(Geometry, given)
+    return {key: getattr(checked, key) for key in given}
+
+
+def _names_as_text(entries: Any) -> dict[str, Any]:
+    require(isinstance(entries, Mapping), "expected names with their keys and values")
+    _require_once((str(name), name) for name in entries)
+    return {str(name): values for name, values in entries.items()}
+
+
+def _all_different(seeds: tuple[int, ...]) -> tuple[int, ...]:
+    require(seeds and len(set(seeds)) == len(seeds), "they must be a list of different numbers")
+    return seeds
+
+
+AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+Named = BeforeValidator(_names_as_text)
+Optics = Annotated[dict[str, Any], BeforeValidator(_given_optics)]
+Patterns = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class Section(BaseModel):
+    """Keys with their values. A key without a value counts as not given."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read(cls, values: Any) -> dict[str, Any]:
+        values = _standard_keys(cls.expand_shorthand(values))
+        require_known(values, cls.known_keys())
+        return cls.group_keys({key: value for key, value in values.items() if value is not None})
+
+    @classmethod
+    def expand_shorthand(cls, values: Any) -> Any:
+        return values
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return list(cls.model_fields)
+
+    @classmethod
+    def group_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return values
+
+
+class Dataset(Section):
+    """The keys of `preparation` stand beside the others in the file."""
+
+    scenes: Patterns = ()
+    snapshots: Patterns = ()
     variable: str | None = None
     band_axis: int | None = None
-    size: int = 192
+    size: int = Field(192, ge=16)
     mask: str | None = None
     mask_variable: str | None = None
     mask_band_axis: int | None = None
     dark: str | None = None
     saturation: float | None = None
+    optics: Optics = {}
+    preparation: InstanceOf[Preparation]
 
-    def __post_init__(self) -> None:
-        require(bool(self.scenes) != bool(self.snapshots), "give either scenes or snapshots")
-        require(self.size >= 16, "size must be at least 16")
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        own = [name for name in cls.model_fields if name != "preparation"]
+        return own + _field_names(Preparation)
+
+    @classmethod
+    def group_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
+        captured = bool(values.get("snapshots"))
+        require(bool(values.get("scenes")) != captured, "give either scenes or snapshots")
+        kind, misplaced = ("snapshots", SCENE_KEYS) if captured else ("scenes", SNAPSHOT_KEYS)
+        for key in misplaced:
+            require(key not in values, f"{key} does not apply to {kind}")
+        own = {key: value for key, value in values.items() if key in cls.model_fields}
+        return own | {"preparation": gather(Preparation, values)}
 
 
-@dataclass(frozen=True)
-class Dataset:
-    files: Files
-    preparation: Preparation
-    geometry: Geometry
+class Mask(Section):
+    """A file, or without one the seed of a random mask."""
 
-
-@dataclass(frozen=True)
-class Mask:
     path: str | None = None
     variable: str | None = None
     band_axis: int | None = None
-    seed: int = 0
+    seed: Seed = 0
+
+    @classmethod
+    def expand_shorthand(cls, values: Any) -> Any:
+        return {"path": values} if isinstance(values, str) else values
 
 
-@dataclass(frozen=True)
-class Declared:
+class NoiseLevel(Section):
+    """The keys of `noise` stand beside `declare`, which tells the solver the level."""
+
+    noise: InstanceOf[Noise]
     declare: bool = True
 
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return [*_field_names(Noise), "declare"]
 
-@dataclass(frozen=True)
-class Method:
-    """A preset with its changes, or the pattern of another program's `cubes`."""
+    @classmethod
+    def group_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return {"noise": gather(Noise, values), "declare": values.get("declare", True)}
 
-    preset: str = ""
-    settings: Settings | None = None
-    cubes: str | None = None
+
+class ExternalMethod(Section):
+    """Cubes that another program made."""
+
+    cubes: str
     variable: str | None = None
     band_axis: int | None = None
 
-
-@dataclass(frozen=True)
-class Options:
-    seeds: tuple[int, ...] = (0,)
-    convention: Convention = "float"
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    threads: int | Literal["auto"] = "auto"
-
-    def __post_init__(self) -> None:
-        seeds = self.seeds
-        require(seeds and len(set(seeds)) == len(seeds), "seeds must list different numbers")
-        require(all(0 <= seed < 2**32 for seed in seeds), "seeds must lie between 0 and 2^32 - 1")
-        require(self.threads == "auto" or self.threads >= 1, "threads must be auto or at least 1")
+    @model_validator(mode="after")
+    def _names_each_scene(self) -> Self:
+        require("{scene}" in self.cubes, "cubes must contain {scene}")
+        return self
 
 
 @dataclass(frozen=True)
-class Config:
-    datasets: dict[str, Dataset]
-    masks: dict[str, Mask]
-    noise: dict[str, tuple[Noise, bool]]
-    methods: dict[str, Method]
-    options: Options
+class PresetMethod:
+    """A preset with changes by dotted key. The plan checks them, once it knows what is video."""
+
+    preset: str
+    changes: dict[str, Any]
 
 
-SECTIONS = ("datasets", "masks", "optics", "noise", "methods")
-CAPTURE_KEYS = ("mask", "mask_variable", "mask_band_axis", "dark", "saturation")
+Method = PresetMethod | ExternalMethod
 
 
-def load_config(path: Path, changes: Mapping[str, Any] | None = None) -> Config:
-    with about(path):
-        given = _keys(parse_yaml(read_text(path))) | _keys(changes)
-        require_known(given, [*SECTIONS, *_names(Options)])
-        with about("optics"):
-            geometry = _geometry(given.get("optics"))
-        datasets = _named(given, "datasets", lambda values: _dataset(values, geometry), {})
-        require(datasets, "datasets: name at least one")
-        video = {dataset.geometry.is_video for dataset in datasets.values()}
-        require(len(video) == 1, "datasets: video has presets of its own, so give it its own study")
-        methods = _named(given, "methods", lambda v: _methods(v, any(video)), {"default": {}})
-        return Config(
-            datasets,
-            _named(given, "masks", _mask, {"random": {}}),
-            _named(given, "noise", _noise, {"clean": {}}),
-            {
-                name + end: method
-                for name, swept in methods.items()
-                for end, method in swept.items()
-            },
-            build(Options, {key: value for key, value in given.items() if key not in SECTIONS}),
-        )
-
-
-def _names(kind: type) -> list[str]:
-    return [field.name for field in fields(kind)]
-
-
-def _keys(values: Any) -> dict[str, Any]:
-    require(
-        values is None or isinstance(values, Mapping), f"expected keys and values, not {values!r}"
-    )
-    return {str(key).lower(): value for key, value in (values or {}).items()}
-
-
-def _named(
-    given: dict[str, Any], section: str, parse: Callable[[Any], T], default: dict[str, Any]
-) -> dict[str, T]:
-    entries, parsed = given.get(section) or default, {}
-    require(isinstance(entries, Mapping), f"{section}: expected names with their keys and values")
-    for name, values in entries.items():
-        with about(f"{section}.{name}"):
-            parsed[str(name)] = parse(values)
-    return parsed
-
-
-def _geometry(values: Any, base: Geometry | None = None) -> Geometry:
-    require_known(values := _keys(values), _names(Geometry))
-    return gather(Geometry, values, base)
-
-
-def _dataset(values: Any, geometry: Geometry) -> Dataset:
-    values = _keys(values)
-    require_known(values, [*_names(Files), *_names(Preparation), "optics"])
-    files = gather(Files, values)
-    foreign = ("size", "crop", "bin", "resample", "normalize") if files.snapshots else CAPTURE_KEYS
-    for key in foreign:
-        require(
-            key not in values,
-            f"{key} does not apply to {'snapshots' if files.snapshots else 'scenes'}",
-        )
-    return Dataset(files, gather(Preparation, values), _geometry(values.get("optics"), geometry))
-
-
-def _mask(values: Any) -> Mask:
-    return build(Mask, {"path": values} if isinstance(values, str) else values)
-
-
-def _noise(values: Any) -> tuple[Noise, bool]:
-    require_known(values := _keys(values), [*_names(Noise), "declare"])
-    return gather(Noise, values), gather(Declared, values).declare
-
-
-def _methods(values: Any, video: bool) -> dict[str, Method]:
-    """The entry's methods, by what each adds to its name: one, or one for each point of a sweep."""
-    values = _keys({"preset": values} if isinstance(values, str) else values)
+def _swept_methods(values: Any) -> dict[str, Method]:
+    """One method for each point of an entry's sweep, by what the point adds to the entry's name."""
+    given = {"preset": values} if isinstance(values, str) else values
+    values = _standard_keys(given)
     if "cubes" in values:
-        require_known(values, ("cubes", "variable", "band_axis"))
-        require("{scene}" in str(values["cubes"]), "cubes must contain {scene}")
-        return {"": gather(Method, values)}
-    require_known(nest(values), ["preset", "sweep", "cubes", *set(_names(Settings)) - {"seed"}])
-    preset, sweep = (
-        str(values.pop("preset", "default")).lower(),
-        flatten(_keys(values.pop("sweep", None))),
-    )
-    require("seed" not in sweep, "sweep: list seeds under the top-level key seeds")
-    for key, points in sweep.items():
-        require(points and isinstance(points, list), f"sweep: {key} needs a list of values")
-    require(
-        prod(map(len, sweep.values())) <= MAX_RUNS,
-        f"the sweep is past the limit of {MAX_RUNS} runs",
-    )
-    methods = {}
+        return {"": ExternalMethod.model_validate(values)}
+    _require_once(_dotted_keys(given or {}))
+    preset = str(values.pop("preset", "default")).lower()
+    with about("sweep"):
+        sweep = flatten(_standard_keys(values.pop("sweep", None)))
+        for key, points in sweep.items():
+            require(points and isinstance(points, list), f"{key} needs a list of values")
+            require(len(set(map(str, points))) == len(points), f"{key} lists a value twice")
+        count = prod(len(points) for points in sweep.values())
+        require(count <= MAX_RUNS, f"it is past the limit of {MAX_RUNS:,} runs")
+    require("seed" not in values | sweep, "list seeds under the top-level key seeds")
+    fixed, methods = flatten(nest(values)), dict[str, Method]()
     for point in product(*sweep.values()):
-        changes = dict(zip(sweep, point, strict=True))
-        label = "".join(f" {key}={value}" for key, value in changes.items())
-        methods[label] = Method(preset, resolve(preset, flatten(nest(values)) | changes, video))
+        swept = dict(zip(sweep, point, strict=True))
+        suffix = "".join(f" {key}={value}" for key, value in swept.items())
+        methods[suffix] = PresetMethod(preset, fixed | swept)
     return methods
+
+
+def _dotted_keys(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        spelling = f"{prefix}{key}"
+        require(spelling.count(".") < MAX_NESTING, TOO_DEEP)
+        if isinstance(value, Mapping):
+            yield from _dotted_keys(value, f"{spelling}.")
+        else:  # `prior: tv` is short for `prior.name: tv`
+            yield _standard_key(spelling).removesuffix(".name"), spelling
+
+
+class Config(Section):
+    """Once checked, `methods` has an entry for each point of each sweep."""
+
+    datasets: Annotated[dict[str, Dataset], Named]
+    masks: Annotated[dict[str, Mask], Named]
+    optics: Optics = {}
+    noise: Annotated[dict[str, NoiseLevel], Named]
+    methods: Annotated[dict[str, Annotated[Any, PlainValidator(_swept_methods)]], Named]
+    seeds: Annotated[tuple[Seed, ...], AfterValidator(_all_different)] = (0,)
+    convention: Annotated[Convention, AnyCase] = "float"
+    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
+    threads: Annotated[int | Literal["auto"], AnyCase] = "auto"
+
+    @classmethod
+    def group_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return DEFAULT_ENTRIES | {key: value for key, value in values.items() if value != {}}
+
+    @field_validator("datasets")
+    @classmethod
+    def _at_least_one(cls, datasets: dict[str, Dataset]) -> dict[str, Dataset]:
+        require(datasets, "name at least one")
+        return datasets
+
+    @field_validator("methods")
+    @classmethod
+    def _one_for_each_point(cls, entries: dict[str, dict[str, Method]]) -> dict[str, Method]:
+        methods: dict[str, Method] = {}
+        for entry, points in entries.items():
+            for suffix, method in points.items():
+                require(entry + suffix not in methods, f"two are named {entry + suffix!r}")
+                methods[entry + suffix] = method
+        return methods
+
+    @field_validator("threads")
+    @classmethod
+    def _positive(cls, threads: int | str) -> int | str:
+        require(isinstance(threads, str) or threads >= 1, "it must be auto or at least 1")
+        return threads
+
+    def optics_of(self, dataset: Dataset) -> dict[str, Any]:
+        return self.optics | dataset.optics
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    """`data` is the file's content with the command line's changes, as it was read."""
+
+    path: Path
+    data: dict[str, Any]
+    config: Config
+
+
+def load_config(path: Path, changes: Mapping[str, Any] | None = None) -> ConfigFile:
+    with about(path):
+        data = _standard_keys(parse_yaml(read_text(path))) | _standard_keys(changes)
+        try:
+            return ConfigFile(path, data, Config.model_validate(data))
+        except ValidationError as error:
+            raise InputError(_first_problem(error)) from error
+
+
+def _first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    if problem["type"] == "value_error":
+        cause = str(problem["ctx"]["error"])
+    else:
+        cause = f"{problem['msg'].lower()}, not {problem['input']!r}"
+    place = ".".join(map(str, problem["loc"]))
+    return f"{place}: {cause}" if place else cause

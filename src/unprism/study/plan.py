@@ -1,177 +1,230 @@
 """Every run that a config names, each step's output named by a key of all it depends on."""
 
+import os
 import re
-import unicodedata
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, replace
 from itertools import product
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import Any, TypeVar
 
+from unprism.api.inputs import gather
 from unprism.api.simulate import Simulation
-from unprism.errors import about, require
-from unprism.keys import code_key, key, module_key, settings_key
+from unprism.errors import InputError, about, require
+from unprism.io.stores import own_attrs
+from unprism.keys import Fingerprint, code_key, key
+from unprism.keys.settings import named_files
 from unprism.limits import MAX_RUNS
-from unprism.optics import Noise
-from unprism.parameters import describe
-from unprism.solvers import Settings
-from unprism.study import STORE
-from unprism.study.config import Config, Dataset, Method
-from unprism.study.sources import Digests, Source, find
+from unprism.optics import Geometry, Noise
+from unprism.parameters import describe, resolve
+from unprism.study.config import ConfigFile, Dataset, ExternalMethod, PresetMethod
+from unprism.study.discovery import find
+from unprism.study.runs import Capture, Labels, Run, Snapshot, Solve, slug
+from unprism.study.sources import Digests, Source, link_problem
 
-CAPTURED = "captured"
-Labels = dict[str, str | int]
-
-
-@dataclass(frozen=True)
-class Shot:
-    """One snapshot: simulated from a scene, or, with no `simulation`, imported."""
-
-    dataset: Dataset
-    source: Source
-    mask: Source | None
-    dark: Source | None = None
-    simulation: Simulation | None = None
-    declared: bool = True
-
-    @cached_property
-    def name(self) -> str:
-        dataset = self.dataset
-        recipe = self.simulation or (
-            dataset.geometry,
-            dataset.preparation,
-            dataset.files.saturation,
-        )
-        code = code_key("simulate"), module_key(type(dataset.geometry.optics).__module__)
-        inputs = [source and source.identity for source in (self.source, self.mask, self.dark)]
-        return f"{slug(self.source.name)}-{key(inputs, describe(recipe), self.declared, code)}"
-
-    @property
-    def path(self) -> Path:
-        return STORE / ("simulated" if self.simulation else "imported") / f"{self.name}.zarr"
+T = TypeVar("T")
+CAPTURED = "captured"  # the label of a real camera's mask and noise
+# Each step's key covers its module and all that this imports.
+STEP_MODULES = {
+    "simulate": "unprism.study.steps.snapshots",
+    "solve": "unprism.study.steps.solving",
+    "evaluate": "unprism.study.steps.scoring",
+}
 
 
-@dataclass(frozen=True)
-class Run:
-    """One row of the results: a solve with `settings`, or another program's cube in `foreign`."""
-
-    labels: Labels
-    shot: Shot
-    method: Method
-    settings: Settings | None
-    foreign: Source | None
-    name: str
-    score_name: str
-
-    @property
-    def cube(self) -> Path:
-        return STORE / "cubes" / f"{self.name}.zarr"
-
-    @property
-    def scores(self) -> Path:
-        return STORE / "scores" / self.score_name
-
-
-def slug(text: object) -> str:
-    """The part of a name that is safe in any path and shell."""
-    plain = unicodedata.normalize("NFKD", str(text)).encode("ascii", "ignore").decode()
-    return re.sub(r"[^A-Za-z0-9_]+", "-", plain)[:48].strip("-") or "x"
-
-
-def plan(config: Config, digests: Digests) -> list[Run]:
-    paths, count = {}, 0
-    for name, dataset in config.datasets.items():
-        files = dataset.files
-        with about(f"datasets.{name}"):
-            paths[name] = find(files.scenes or files.snapshots, files.size)
-        count += len(paths[name]) * (len(config.masks) * len(config.noise) if files.scenes else 1)
-    count *= len(config.methods) * len(config.options.seeds)
-    require(count <= MAX_RUNS, f"the config names {count:,} runs, past the limit of {MAX_RUNS:,}")
-
-    planner = _Planner(config, digests)
-    runs: list[Run] = []
-    for name, dataset in config.datasets.items():
-        shots = planner.simulated if dataset.files.scenes else planner.captured
-        with about(f"datasets.{name}"):
-            for labels, shot in shots(dataset, paths[name]):
-                runs += planner.runs({"dataset": name, **labels}, shot)
-    require(runs, "the config names no runs")
+def plan(file: ConfigFile, digests: Digests, only: Mapping[str, str] | None = None) -> list[Run]:
+    """All runs, or `only` those with the given labels."""
+    planner = _Planner(file, digests, only or {})
+    with about(file.path):
+        runs = [
+            run
+            for labels, snapshot in planner.snapshots()
+            for run in planner.runs(labels, snapshot)
+        ]
+        require(runs, "it names no such run" if only else "it names no runs")
     digests.save()
     return runs
 
 
 class _Planner:
-    def __init__(self, config: Config, digests: Digests) -> None:
-        self.config, self.digests, self.seeds = config, digests, config.options.seeds
-        self.method_keys = {
-            name: settings_key(method.settings)
-            for name, method in config.methods.items()
-            if method.settings
-        }
+    def __init__(self, file: ConfigFile, digests: Digests, only: Mapping[str, str]) -> None:
+        self.config, self.digests, self.only = file.config, digests, only
+        self.seeds = self._wanted("seed", self.config.seeds)
+        self.method_names = self._wanted("method", self.config.methods)
+        self._solves: dict[tuple[str, bool], tuple[Solve, str]] = {}
+        self._system_keys: dict[str, str] = {}
 
-    def simulated(self, dataset: Dataset, paths: list[str]) -> Iterator[tuple[Labels, Shot]]:
+    def _wanted(self, label: str, values: Iterable[T]) -> list[T]:
+        return [value for value in values if self.only.get(label) in (None, str(value))]
+
+    def snapshots(self) -> list[tuple[Labels, Snapshot]]:
+        datasets = self.config.datasets
+        paths = {name: self._paths(name) for name in self._wanted("dataset", datasets)}
+        self._require_few_enough(paths)
+        snapshots = []
+        for name, found in paths.items():
+            planned = self._simulated if datasets[name].scenes else self._captured
+            with about(f"datasets.{name}"):
+                for labels, snapshot in planned(datasets[name], found):
+                    snapshots.append(({"dataset": name, **labels}, snapshot))
+        return snapshots
+
+    def _paths(self, name: str) -> list[str]:
+        dataset = self.config.datasets[name]
+        with about(f"datasets.{name}"):
+            if dataset.scenes:
+                return find(dataset.scenes, dataset.size)
+            # A video's snapshots may be a folder of pictures, one for each exposure.
+            video = gather(Geometry, self.config.optics_of(dataset)).is_video
+            return find(dataset.snapshots, dataset.size, single_pictures=not video)
+
+    def _require_few_enough(self, paths: dict[str, list[str]]) -> None:
+        config, snapshots = self.config, 0
+        for name, found in paths.items():
+            each = len(config.masks) * len(config.noise) if config.datasets[name].scenes else 1
+            snapshots += len(found) * each
+        count = snapshots * len(config.methods) * len(config.seeds)
+        require(count <= MAX_RUNS, f"it names {count:,} runs, past the limit of {MAX_RUNS:,}")
+
+    def _simulated(self, dataset: Dataset, paths: list[str]) -> Iterator[tuple[Labels, Snapshot]]:
         masks, levels = self.config.masks, self.config.noise
-        files = {name: self._shared(m.path, m.variable, m.band_axis) for name, m in masks.items()}
-        scenes = self._scenes(dataset, paths, files.values())
-        for scene, mask, level, seed in product(scenes, masks, levels, self.seeds):
-            noise, declared = levels[level]
+        geometry = gather(Geometry, self.config.optics_of(dataset))
+        mask_files = {
+            name: self._calibration_file(mask.path, mask.variable, mask.band_axis)
+            for name, mask in masks.items()
+        }
+        scenes = self._scenes(dataset, paths, mask_files.values())
+        for scene, mask, level, seed in product(
+            scenes, self._wanted("mask", masks), self._wanted("noise", levels), self.seeds
+        ):
+            noise = levels[level].noise
             noise_seed = 0 if noise == Noise() else seed  # without noise, seeds share a snapshot
-            mask_seed = 0 if files[mask] else masks[mask].seed
-            recipe = Simulation(dataset.preparation, dataset.geometry, noise, noise_seed, mask_seed)
-            labels: Labels = {"scene": scene.name, "mask": mask, "noise": level, "seed": seed}
-            yield labels, Shot(dataset, scene, files[mask], None, recipe, declared)
-
-    def captured(self, dataset: Dataset, paths: list[str]) -> Iterator[tuple[Labels, Shot]]:
-        files = dataset.files
-        mask = self._shared(files.mask, files.mask_variable, files.mask_band_axis)
-        dark = self._shared(files.dark)
-        for scene, seed in product(self._scenes(dataset, paths, (mask, dark)), self.seeds):
-            labels: Labels = {"scene": scene.name, "mask": CAPTURED, "noise": CAPTURED}
-            yield labels | {"seed": seed}, Shot(dataset, scene, mask, dark)
-
-    def runs(self, given: Labels, shot: Shot) -> Iterator[Run]:
-        scene, seed = slug(given["scene"]), int(given["seed"])
-        for name, method in self.config.methods.items():
-            labels, settings, foreign = given | {"method": name}, None, None
-            if method.settings:
-                settings = replace(method.settings, seed=seed)
-                work = key(shot.name, self.method_keys[name], method.preset, seed)
-            elif shot.simulation:
-                path = _fill(str(method.cubes), labels)
-                foreign = self.digests.source(path, method.variable, method.band_axis)
-                work = key(shot.name, foreign.identity, path)
-            else:
-                continue  # another program's cube of a capture has nothing to be scored against
-            scoring = key(work, self.config.options.convention, code_key("evaluate"))
-            yield Run(
-                labels, shot, method, settings, foreign, f"{scene}-{work}", f"{scene}-{scoring}"
+            mask_seed = 0 if mask_files[mask] else masks[mask].seed
+            recipe = Simulation(dataset.preparation, geometry, noise, noise_seed, mask_seed)
+            snapshot = self._snapshot(
+                recipe, geometry, scene, mask_files[mask], declare_noise=levels[level].declare
             )
+            yield {"scene": scene.name, "mask": mask, "noise": level, "seed": seed}, snapshot
 
-    def _shared(
-        self, path: str | None, variable: str | None = None, axis: int | None = None
+    def _captured(self, dataset: Dataset, paths: list[str]) -> Iterator[tuple[Labels, Snapshot]]:
+        if not (self._wanted("mask", [CAPTURED]) and self._wanted("noise", [CAPTURED])):
+            return
+        mask = self._calibration_file(dataset.mask, dataset.mask_variable, dataset.mask_band_axis)
+        dark = self._calibration_file(dataset.dark)
+        optics = self.config.optics_of(dataset)
+        recipe = Capture(optics, dataset.saturation, dataset.preparation.wavelengths)
+        for source in self._scenes(dataset, paths, (mask, dark)):
+            with about(source.path):
+                recorded = own_attrs(Path(source.path)).get("geometry", {})
+                geometry = gather(Geometry, recorded | optics)
+            snapshot = self._snapshot(recipe, geometry, source, mask, dark)
+            for seed in self.seeds:
+                yield (
+                    {"scene": source.name, "mask": CAPTURED, "noise": CAPTURED, "seed": seed},
+                    snapshot,
+                )
+
+    def _snapshot(
+        self,
+        recipe: Simulation | Capture,
+        geometry: Geometry,
+        source: Source,
+        mask: Source | None,
+        dark: Source | None = None,
+        declare_noise: bool = True,
+    ) -> Snapshot:
+        if geometry.system not in self._system_keys:  # found by name, so no import leads to it
+            self._system_keys[geometry.system] = Fingerprint(geometry.optics).key()
+        snapshot_key = key(
+            [file and file.identity for file in (source, mask, dark)],
+            asdict(recipe) if isinstance(recipe, Capture) else describe(recipe),
+            declare_noise,
+            self._system_keys[geometry.system],
+            code_key(STEP_MODULES["simulate"]),
+        )
+        name = f"{slug(source.name)}-{snapshot_key}"
+        return Snapshot(name, recipe, source, mask, dark, declare_noise, geometry.is_video)
+
+    def _calibration_file(
+        self, path: str | None, variable: str | None = None, band_axis: int | None = None
     ) -> Source | None:
         """A mask or dark frame. Without it no run could work, so it is checked now."""
         if not path:
             return None
-        require(Path(path).expanduser().exists(), f"{path}: no such file or folder")
-        return self.digests.source(str(Path(path).expanduser()), variable, axis)
+        source = self.digests.source(str(Path(path).expanduser()), variable, band_axis)
+        require(not source.problem, f"{path}: {source.problem}")
+        return source
 
     def _scenes(
-        self, dataset: Dataset, paths: list[str], shared: Iterable[Source | None]
+        self, dataset: Dataset, paths: list[str], calibration: Iterable[Source | None]
     ) -> list[Source]:
         # A glob may also catch the mask or the dark frame, but one file may hold scene and mask.
-        others = {Path(source.path) for source in shared if source}
-        files, scenes = dataset.files, dict[str, Source]()
-        for path in [path for path in paths if Path(path) not in others] or paths:
-            scene = self.digests.source(path, files.variable, files.band_axis)
-            twin = scenes.setdefault(scene.name, scene)
+        others = {os.path.abspath(source.path) for source in calibration if source}
+        paths = [path for path in paths if os.path.abspath(path) not in others] or paths
+        by_name: dict[str, str] = {}
+        for path in paths:
+            name = Source(path, digest="").name
             require(
-                twin is scene,
-                f"{twin.path} and {path} would both be the scene {scene.name!r}; "
+                name not in by_name,
+                f"{by_name.get(name)} and {path} would both be the scene {name!r}; "
                 "rename one, or split the data set",
             )
-        return list(scenes.values())
+            by_name[name] = path
+        return [
+            self.digests.source(by_name[name], dataset.variable, dataset.band_axis)
+            for name in self._wanted("scene", by_name)
+        ]
 
+    def runs(self, snapshot_labels: Labels, snapshot: Snapshot) -> Iterator[Run]:
+        scene, seed = slug(snapshot_labels["scene"]), int(snapshot_labels["seed"])
+        convention = self.config.convention
+        for name in self.method_names:
+            method, labels = self.config.methods[name], snapshot_labels | {"method": name}
+            solve = external = None
+            if isinstance(method, PresetMethod):
+                solve, method_key = self._solve(name, method, snapshot.video)
+                solve = replace(solve, settings=replace(solve.settings, seed=seed))
+                cube_key = key(snapshot.name, method_key, seed)
+            elif snapshot.simulated:
+                external = self._external_cube(method, labels)
+                cube_key = key(snapshot.name, external.identity, external.path)
+            else:
+                continue  # another program's cube of a capture has nothing to be scored against
+            score_key = key(cube_key, convention, code_key(STEP_MODULES["evaluate"]))
+            names = f"{scene}-{cube_key}", f"{scene}-{score_key}"
+            yield Run(labels, snapshot, solve, external, convention, *names)
 
-def _fill(pattern: str, labels: Labels) -> str:
-    return re.sub(r"\{(\w+)\}", lambda field: str(labels.get(field[1], field[0])), pattern)
+    def _solve(self, name: str, method: PresetMethod, video: bool) -> tuple[Solve, str]:
+        """A method's settings, and the key that tells it from every other method."""
+        if (name, video) not in self._solves:
+            with about(f"methods.{name}"):
+                settings = resolve(method.preset, method.changes, video=video)
+                fingerprint = Fingerprint(settings)
+                try:
+                    settings_key = fingerprint.key(self.digests.of_file)
+                except OSError as error:
+                    raise InputError(f"{error.filename}: {str(error.strerror).lower()}") from error
+            # A value that cannot be hashed was still made from the config's text, by hashed code.
+            spelling = None if fingerprint.complete else repr(method.changes)
+            method_key = key(method.preset, settings_key, spelling, code_key(STEP_MODULES["solve"]))
+            sources = tuple(self._method_sources(fingerprint))
+            self._solves[name, video] = Solve(method.preset, settings, sources), method_key
+        return self._solves[name, video]
+
+    def _method_sources(self, fingerprint: Fingerprint) -> Iterator[Source]:
+        # A module's path differs between machines, unless it lies in the study.
+        for file in fingerprint.plug_ins:
+            if file.absolute().is_relative_to(Path.cwd()):
+                yield self.digests.source(os.path.relpath(file))
+        for text in fingerprint.texts:
+            path = Path(os.path.expanduser(text))
+            problem = link_problem(path)
+            is_path = problem or isinstance(text, PurePath) or str(path) in self.digests.known
+            if named_files(text):
+                yield self.digests.source(str(path))
+            elif is_path and not os.path.exists(path):
+                yield Source.unreadable(str(path), problem or "no such file or directory")
+
+    def _external_cube(self, method: ExternalMethod, labels: dict[str, Any]) -> Source:
+        path = re.sub(r"\{(\w+)\}", lambda field: str(labels.get(field[1], field[0])), method.cubes)
+        return self.digests.source(os.path.expanduser(path), method.variable, method.band_axis)

@@ -1,40 +1,63 @@
 """Finds stored runs and checkpoints that no config names any more."""
 
+import os
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from unprism.errors import InputError
 from unprism.io.atomic import exclusive, remove
-from unprism.study import CONFIG, RESULTS, STORE, WORK
+from unprism.study import CHECKPOINTS, CONFIG, LOGS, RESULTS, STORE, STUDY_LOCK, WORK
 from unprism.study.config import load_config
+from unprism.study.jobs import RULES
 from unprism.study.plan import plan
 from unprism.study.sources import Digests
 
 FOLDERS = [STORE / name for name in ("simulated", "imported", "cubes", "scores")]
-FOLDERS += [WORK / "checkpoints", WORK / "starts"]
-# Whatever else is in those folders, the user put there.
-KEYED = re.compile(r"\.?([\w-]+-[0-9a-f]{16})(\.zarr)?(\.partial)?")
+FOLDERS += [CHECKPOINTS, WORK / "starts"]
+# <scene>-<key>, or what a killed job left of one. Whatever else is there, the user put there.
+KEYED = re.compile(r"\.?(?P<name>[\w-]+-[0-9a-f]{16})(\.zarr|\.log)?(\.partial)?")
 
 
 def prune_study(configs: Sequence[Path], delete: bool) -> None:
-    digests = Digests()
-    runs = [run for path in configs or [CONFIG] for run in plan(load_config(path), digests)]
-    named = {name for run in runs for name in (run.shot.name, run.name, run.score_name)}
-    lock = exclusive(WORK / "study.lock", RESULTS) if delete else None
-    entries = [path for folder in FOLDERS for path in sorted(folder.glob("*"))]
-    stale = [
-        path for path in entries if (keyed := KEYED.fullmatch(path.name)) and keyed[1] not in named
-    ]
-    sizes = [
-        sum(file.stat().st_size for file in path.rglob("*") if file.is_file()) for path in stale
-    ]
+    live = _live_names(configs or [CONFIG])
+    lock = exclusive(STUDY_LOCK, RESULTS) if delete else None
+    stale = _stale_entries(FOLDERS, live)
+    sizes = [_megabytes(path) for path in stale]
     for path, size in zip(stale, sizes, strict=True):
-        print(f"{size / 1e6:8.1f} MB  {path}")
-    total = f"{len(stale)} folders, {sum(sizes) / 1e6:.1f} MB"
+        print(f"{size:8.1f} MB  {path}")
+    total = f"{len(stale)} folders, {sum(sizes):.1f} MB"
     if lock:
-        for path in stale:
+        for path in stale + _stale_entries((LOGS / rule for rule in RULES), live):
             remove(path)
         lock.release()
         print(f"deleted {total}")
     else:
         print(f"{total}; `unprism prune --delete` deletes them" if stale else "nothing to prune")
+
+
+def _live_names(configs: Sequence[Path]) -> set[str]:
+    sys.path.insert(0, os.getcwd())  # as under Snakemake, so that plug-ins find the same modules
+    digests = Digests()
+    runs = [run for path in configs for run in plan(load_config(path), digests)]
+    unreadable = [source for run in runs for source in run.sources if source.problem]
+    if unreadable:
+        raise InputError(
+            f"{unreadable[0].path}: {unreadable[0].problem}. Its runs cannot be told from stale "
+            "ones, so nothing was pruned; bring it back, or take it out of the study"
+        )
+    return {name for run in runs for name in (run.snapshot.name, run.name, run.score_name)}
+
+
+def _stale_entries(folders: Iterable[Path], live: set[str]) -> list[Path]:
+    return [
+        path
+        for folder in folders
+        for path in sorted(folder.glob("*"))
+        if (keyed := KEYED.fullmatch(path.name)) and keyed["name"] not in live
+    ]
+
+
+def _megabytes(folder: Path) -> float:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6

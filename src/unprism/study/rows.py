@@ -4,29 +4,45 @@ import csv
 import io
 from typing import Any
 
+Row = dict[str, Any]
 LABELS = ("dataset", "scene", "mask", "noise", "method", "seed")
-MEASURES = ("psnr", "ssim", "sam", "residual", "held_out_error", "seconds", "peak_memory_mb")
-COLUMNS = (*LABELS, "status", *MEASURES, "error", "run", "snapshot", "cube", "scores")
+SCORES = ("psnr", "ssim", "sam", "psnr_cube", "residual", "held_out_error")
+MEASURES = (*SCORES, "seconds", "peak_memory_mb")
+COLUMNS = (
+    *LABELS,
+    "status",
+    *MEASURES,
+    "error",
+    "run",
+    "snapshot",
+    "measurement",
+    "cube",
+    "scores",
+)
+# Tables from unprism 0.2.0 lack these.
+OPTIONAL_COLUMNS = {"psnr_cube": "", "measurement": ""}
 # A spreadsheet would run text that starts so; a leading apostrophe keeps it text.
-FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
-def to_csv(rows: list[dict[str, Any]]) -> str:
+def to_csv(rows: list[Row]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(COLUMNS)
-    for row in rows:
-        cells = (row[column] for column in COLUMNS)
-        writer.writerow(
-            "'" + c if isinstance(c, str) and c.startswith(FORMULA) else c for c in cells
-        )
+    writer.writerows([_as_text(row[column]) for column in COLUMNS] for row in rows)
     return text.getvalue()
 
 
-def from_csv(text: str) -> list[dict[str, Any]]:
-    return [
-        {name: row[name].removeprefix("'") for name in COLUMNS}
-        | {name: float(row[name]) if row[name] else None for name in MEASURES}
-        | {"seed": int(row["seed"])}
-        for row in csv.DictReader(io.StringIO(text, newline=""))
-    ]
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+
+
+def from_csv(text: str) -> list[Row]:
+    lines = csv.DictReader(io.StringIO(text, newline=""))
+    return [_parse_row(OPTIONAL_COLUMNS | line) for line in lines]
+
+
+def _parse_row(cells: dict[str, str]) -> Row:
+    texts = {name: cells[name].removeprefix("'") for name in COLUMNS}
+    numbers = {name: float(cells[name]) if cells[name] else None for name in MEASURES}
+    return texts | numbers | {"seed": int(cells["seed"])}

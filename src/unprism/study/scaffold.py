@@ -7,34 +7,23 @@ import sys
 from pathlib import Path
 
 from unprism.errors import UnprismError, require
+from unprism.study.template import TEMPLATE
 
-PARTS = (
-    "Snakefile",
-    "dvc.yaml",
-    "config/**/*.yaml",
-    "profiles/*/config.yaml",
-    "workflow/rules/*.smk",
-)
+# The rules are not among them: the Snakefile includes those of the installed unprism.
+COPIED = ("Snakefile", "dvc.yaml", "config/**/*.yaml", "profiles/*/config.yaml")
 IGNORED = ["/.snakemake/", "/.unprism/", "__pycache__/"]
 # DVC ignores its outputs itself, but only once it has run; a bare `snakemake` may come first.
 IGNORED += [f"/results/{name}" for name in ("store", "pictures", "report.html", "scores.zarr")]
 
 
-def template() -> Path:
-    """A wheel carries the repository's own workflow; a checkout is read directly."""
-    packaged = Path(__file__).parent / "template"
-    return packaged if packaged.exists() else Path(__file__).parents[3]
-
-
 def create_study(folder: Path) -> None:
-    source = template()
-    files = [file.relative_to(source) for part in PARTS for file in source.glob(part)]
+    files = [file.relative_to(TEMPLATE) for pattern in COPIED for file in TEMPLATE.glob(pattern)]
     require(shutil.which("git"), "git is needed for a study, and is not on the PATH")
     require(folder.is_dir() or not folder.exists(), f"{folder}: it is a file, not a folder")
     clashes = [
         str(file)
         for file in files
-        if os.path.lexists(folder / file) and not _same(source / file, folder / file)
+        if os.path.lexists(folder / file) and not _same(TEMPLATE / file, folder / file)
     ]
     if (folder / "results").exists() and not (folder / "Snakefile").exists():
         clashes.append("results")  # the workflow would write into it
@@ -43,12 +32,8 @@ def create_study(folder: Path) -> None:
     )
     for file in files:
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source / file, folder / file)
-    with (folder / ".gitignore").open("a+", encoding="utf-8") as ignore:
-        ignore.seek(0)
-        present = ignore.read()
-        missing = [line for line in IGNORED if line not in present.splitlines()]
-        ignore.write("\n" * bool(missing and present) + "".join(f"{line}\n" for line in missing))
+        shutil.copyfile(TEMPLATE / file, folder / file)
+    _extend_gitignore(folder / ".gitignore")
     if not (folder / ".git").exists():
         _run(folder, "git", "init")
     dvc = sys.executable, "-m", "dvc"
@@ -56,6 +41,16 @@ def create_study(folder: Path) -> None:
         _run(folder, *dvc, "init")
     _run(folder, *dvc, "config", "core.analytics", "false")
     _run(folder, *dvc, "config", "core.check_update", "false")
+
+
+def _extend_gitignore(path: Path) -> None:
+    with path.open("a+", encoding="utf-8") as file:
+        file.seek(0)
+        present = file.read()
+        missing = [line for line in IGNORED if line not in present.splitlines()]
+        if missing and present:
+            file.write("\n")
+        file.writelines(f"{line}\n" for line in missing)
 
 
 def _same(ours: Path, theirs: Path) -> bool:

@@ -1,22 +1,19 @@
-"""Finds a data set's files, and knows their contents' digests without rereading them."""
+"""A study's input files, with digests of their contents that are remembered between runs."""
 
-import glob
 import json
+import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from natsort import natsorted
-
 from unprism.data import Raster
 from unprism.errors import InputError, require
 from unprism.io.atomic import exclusive, write_text
 from unprism.io.formats import source_files
-from unprism.io.outputs import file_digest
 from unprism.io.read import Role, read
-from unprism.keys import key
-from unprism.scenes.builtin import PAINTERS, PREFIX, builtin_scene
+from unprism.keys.hashing import file_digest, key
+from unprism.scenes.builtin import PREFIX, builtin_scene
 from unprism.study import WORK
 
 # A file this young could change again within its clock's tick, so its digest is not remembered.
@@ -25,15 +22,24 @@ SETTLE_NS = 2 * 10**9
 
 @dataclass(frozen=True)
 class Source:
+    """A file, a folder, or builtin:NAME@SIZE. `problem` says why it cannot be read now."""
+
     path: str
     digest: str
     variable: str | None = None
     band_axis: int | None = None
+    problem: str = ""
+
+    @classmethod
+    def unreadable(cls, path: str, problem: str) -> "Source":
+        return cls(path, "unreadable", problem=problem)
 
     @property
     def name(self) -> str:
-        path = Path(self.path.removeprefix(PREFIX).partition("@")[0] if self.builtin else self.path)
-        return path.name if path.is_dir() and path.suffix != ".zarr" else path.stem
+        if self.builtin:
+            return self.path.removeprefix(PREFIX).partition("@")[0]
+        path = Path(self.path)
+        return path.name if os.path.isdir(path) and path.suffix != ".zarr" else path.stem
 
     @property
     def builtin(self) -> bool:
@@ -41,6 +47,7 @@ class Source:
 
     @property
     def identity(self) -> tuple[str, str | None, int | None]:
+        """All that decides the values that are read."""
         return self.digest, self.variable, self.band_axis
 
 
@@ -58,27 +65,28 @@ class Digests:
     def source(
         self, path: str, variable: str | None = None, band_axis: int | None = None
     ) -> Source:
+        """A source that cannot be read is still planned: its jobs fail, and the others run."""
         if path.startswith(PREFIX):
             return Source(path, path)
         root = Path(path)
         try:
-            files = [
-                (f.relative_to(root).as_posix() if root.is_dir() else f.suffix, self._of(f))
-                for f in source_files(root)
-            ]
+            files = [(_part_name(file, root), self.of_file(file)) for file in _readable_files(root)]
         except OSError as error:
-            return Source(path, str(error.strerror))  # its job will fail, and say why
+            return Source.unreadable(path, str(error.strerror).lower())
+        except InputError as error:
+            return Source.unreadable(path, str(error))
         return Source(path, key(files), variable, band_axis)
 
-    def _of(self, file: Path) -> object:
+    def of_file(self, file: Path) -> str:
         status = file.stat()
         stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-        *remembered, digest = self.known.get(str(file), [None])
-        if remembered != stamp:
+        *known_stamp, digest = self.known.get(str(file), [None])
+        if known_stamp != stamp:
             digest = file_digest(file)
             if time.time_ns() - status.st_ctime_ns > SETTLE_NS:
-                self.known[str(file)], self.changed = [*stamp, digest], True
-        return digest
+                self.known[str(file)] = [*stamp, digest]
+                self.changed = True
+        return str(digest)
 
     def save(self) -> None:
         if self.changed:
@@ -91,37 +99,40 @@ class Digests:
         if source.builtin:
             name, _, size = source.path.removeprefix(PREFIX).partition("@")
             return builtin_scene(name, int(size))
+        require(not source.problem, f"{source.path}: {source.problem}")
         raster = read(source.path, role, source.variable, source.band_axis)
-        if self.source(source.path).digest != source.digest:
-            raise InputError(f"{source.path}: it changed while the study ran; run again")
+        unchanged = self.source(source.path).digest == source.digest
+        require(unchanged, f"{source.path}: it changed while the study ran; run again")
         return raster
 
 
-def find(patterns: str | tuple[str, ...], size: int) -> list[str]:
-    """The paths that the patterns match. A folder of cube files stands for those files."""
-    found: list[str] = []
-    for pattern in (patterns,) if isinstance(patterns, str) else patterns:
-        if f"{pattern}:".lower().startswith(PREFIX):
-            names = [name] if (name := pattern[len(PREFIX) :].lower()) else list(PAINTERS)
-            found += [f"{PREFIX}{name}@{size}" for name in names]
-            continue
-        place = Path(pattern).expanduser()
-        matches = (
-            [place] if place.exists() else list(map(Path, glob.glob(str(place), recursive=True)))
-        )
-        if matches == [place] and place.is_dir() and place.suffix != ".zarr":
-            matches = [path for path in place.iterdir() if _holds_cube(path)] or matches
-        matches = [path for path in matches if not _is_companion(path)]
-        require(matches, f"nothing matches {pattern!r}")
-        found += natsorted(path.as_posix() for path in matches)
-    return list(dict.fromkeys(found))
+def link_problem(path: Path) -> str:
+    """Names a link on the way to `path` that leads nowhere, as when its drive is away."""
+    for part in (path, *path.parents):
+        if os.path.islink(part) and not os.path.exists(part):
+            return f"{part} is a link to {os.readlink(part)}, which is not there"
+    return ""
 
 
-def _holds_cube(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in (".mat", ".npy", ".npz", ".h5", ".hdf5", ".hdr")
+def _part_name(file: Path, root: Path) -> str:
+    """Without the source's own name, so that moving it changes no key."""
+    return file.relative_to(root).as_posix() if root in file.parents else file.suffix
 
 
-def _is_companion(path: Path) -> bool:
-    """Hidden files, DVC's pointers, and ENVI data, for which its header stands."""
-    pair = source_files(path) if path.is_file() else []
-    return path.name.startswith(".") or path.suffix == ".dvc" or pair[1:] == [path]
+def _readable_files(root: Path) -> list[Path]:
+    """All files of a source. With one left out, it would pass for another source."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    links = [root]
+    for folder, _, names in os.walk(root, onerror=fail) if root.is_dir() else ():
+        parts = (os.path.join(folder, name) for name in names if not name.startswith("."))
+        links += [Path(part) for part in parts if os.path.islink(part)]
+    for link in links:
+        if problem := link_problem(link):
+            raise InputError(problem)
+    files = source_files(root)
+    lone_header = root.is_file() and files == [root] and root.suffix.lower() == ".hdr"
+    require(not lone_header, "there is no data file beside this ENVI header")
+    return files

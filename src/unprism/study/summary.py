@@ -1,34 +1,42 @@
 """Gathers every run into the files under results/, and says what failed."""
 
 import json
-import shutil
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from unprism.data import Bundle
+from unprism.api.inputs import gather
+from unprism.data import Arrays, Bundle
 from unprism.errors import UnprismError
-from unprism.io.atomic import staged, write_text
-from unprism.io.stores import KIND, check_store, write_store
+from unprism.io.atomic import write_text
+from unprism.io.stores import KIND, verify_store, write_store
 from unprism.keys import code_key, key
+from unprism.optics import Geometry
 from unprism.parameters import describe
 from unprism.report.page import write_page
-from unprism.report.tables import grouped, scene_tables, whole_mean
+from unprism.report.tables import complete_mean, grouped, scene_tables
 from unprism.study import RESULTS
-from unprism.study.config import Config
-from unprism.study.plan import Run, slug
-from unprism.study.rows import LABELS, MEASURES, to_csv
+from unprism.study.config import Config, Dataset, ExternalMethod
+from unprism.study.gallery import GALLERY, update_gallery
+from unprism.study.jobs import Job, jobs_of
+from unprism.study.plan import STEP_MODULES
+from unprism.study.rows import LABELS, MEASURES, Row, to_csv
+from unprism.study.runs import Run
+
+REPORT = RESULTS / "report.html"
+AVERAGED = ("psnr", "ssim", "sam", "psnr_cube", "held_out_error", "seconds")
 
 
-def summarize(runs: list[Run], config: Config, logs: Path) -> None:
-    varied = [
-        name
-        for name in LABELS
-        if name in ("scene", "method") or len({r.labels[name] for r in runs}) > 1
+def summarize(runs: list[Run], config: Config, config_copy: Path) -> tuple[str, str]:
+    """Write the files. Returns the tables as text, and an account of any failed runs."""
+    # A run is called by its scene, its method, and any other label that tells it from the rest.
+    telling = [
+        label
+        for label in LABELS
+        if label in ("scene", "method") or len({run.labels[label] for run in runs}) > 1
     ]
-    rows = [_row(run, varied, logs) for run in runs]
+    rows = [_row(run, telling) for run in runs]
     tables, provenance = scene_tables(rows), _provenance(runs, rows, config)
     markdown = "\n".join(table.markdown() for table in tables)
     write_text(RESULTS / "scenes.csv", to_csv(rows))
@@ -37,136 +45,140 @@ def summarize(runs: list[Run], config: Config, logs: Path) -> None:
     write_text(RESULTS / "table.md", markdown)
     write_text(RESULTS / "table.tex", "\n".join(table.latex() for table in tables))
     write_store(RESULTS / "scores.zarr", labelled_arrays(rows))
-    _copy_pictures(rows)
-    write_page(RESULTS / "report.html", "unprism study", rows, tables, [], provenance, _stored)
-    print(
-        f"\n{markdown}\nPictures: {RESULTS / 'pictures'}/   Report: {RESULTS / 'report.html'}",
-        flush=True,
-    )
-    failures = [f"  {row['run']}: {row['error']}" for row in rows if row["status"] != "ok"]
-    if failures:
-        raise UnprismError("\n".join([f"{len(failures)} of {len(rows)} runs failed:", *failures]))
+    update_gallery(rows)
+    write_page(REPORT, "unprism study", rows, tables, [], provenance, _stored_file)
+    text = f"{markdown}\nPictures: {GALLERY}/   Report: {REPORT}"
+    return text, _failures(runs, rows, config_copy)
 
 
 def _json(data: Any) -> str:
     return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
 
 
-def _stored(row: dict[str, Any], name: str) -> bytes:
+def _stored_file(row: Row, name: str) -> bytes:
     return (RESULTS / str(row["scores"]) / name).read_bytes()
 
 
-def _row(run: Run, varied: list[str], logs: Path) -> dict[str, Any]:
-    row: dict[str, Any] = dict.fromkeys(MEASURES) | run.labels
+def _row(run: Run, telling_labels: list[str]) -> Row:
+    row: Row = dict.fromkeys(MEASURES) | run.labels
     row |= {
-        "run": " / ".join(str(run.labels[name]) for name in varied),
-        "snapshot": run.shot.name,
-        "cube": run.cube.relative_to(RESULTS).as_posix() if run.settings else "",
+        "run": " / ".join(str(run.labels[label]) for label in telling_labels),
+        "snapshot": run.snapshot.name,
+        "measurement": "",
+        "cube": run.cube.relative_to(RESULTS).as_posix() if run.solve else "",
         "scores": run.scores.relative_to(RESULTS).as_posix(),
+        "status": "failed",
     }
-    if not run.scores.exists():
-        steps = (run.shot.name, f"{run.name}.start", run.name, run.score_name)
-        found = [
-            log.read_text(encoding="utf-8")
-            for name in steps
-            if (log := logs / f"{name}.log").exists()
-        ]
-        return row | {
-            "status": "failed",
-            "error": next(filter(None, found), "its jobs did not finish"),
-        }
+    if not run.scores.exists() or (run.solve and not run.cube.exists()):
+        job = _failed_job(run)
+        return row | {"error": job.logged_error() if job else "its jobs did not finish"}
     try:
-        if run.settings:
-            check_store(run.cube)
-        scores = json.loads(_stored(row, "scores.json"))
+        if run.solve:
+            verify_store(run.cube)
+        scores = json.loads(_stored_file(row, "scores.json"))
     except UnprismError as error:
-        return row | {"status": "failed", "error": f"{error}; delete it and run again"}
+        return row | {"error": f"{error}; delete it and run again"}
     except (OSError, ValueError):
-        return row | {
-            "status": "failed",
-            "error": f"{run.scores} is damaged; delete it and run again",
-        }
+        return row | {"error": f"{run.scores} is damaged; delete it and run again"}
     return row | scores | {"status": "ok", "error": ""}
 
 
-def _metrics(rows: list[dict[str, Any]]) -> dict[str, Any]:
+def _failed_job(run: Run) -> Job | None:
+    missing = (job for job in jobs_of(run) if not job.output.exists())
+    return next((job for job in missing if job.logged_error()), None)
+
+
+def _failures(runs: list[Run], rows: list[Row], config_copy: Path) -> str:
+    failed = [(run, row) for run, row in zip(runs, rows, strict=True) if row["status"] != "ok"]
+    lines = [f"{len(failed)} of {len(rows)} runs failed:"] if failed else []
+    for run, row in failed:
+        lines.append(f"  {row['run']}: {row['error']}")
+        if job := _failed_job(run):
+            lines += [f"    log: {job.log}", f"    rerun: {job.command(config_copy)}"]
+    return "\n".join(lines)
+
+
+def _metrics(rows: list[Row]) -> dict[str, Any]:
     """Means by data set, mask, noise and method. A group with a failed run has none."""
     metrics: dict[str, Any] = {}
     for labels, runs in grouped(rows, "dataset", "mask", "noise", "method").items():
-        level = metrics
+        group = metrics
         for label in labels:
-            level = level.setdefault(label, {})
-        means = {
-            name: whole_mean(runs, name)
-            for name in ("psnr", "ssim", "sam", "held_out_error", "seconds")
-        }
-        level |= {name: float(f"{mean:.5g}") for name, mean in means.items() if mean is not None}
-        level |= {"runs": len(runs), "failed": sum(run["status"] != "ok" for run in runs)}
+            group = group.setdefault(label, {})
+        means = {name: complete_mean(runs, name) for name in AVERAGED}
+        group |= {name: float(f"{mean:.5g}") for name, mean in means.items() if mean is not None}
+        group |= {"runs": len(runs), "failed": sum(run["status"] != "ok" for run in runs)}
     return metrics
 
 
-def _provenance(runs: list[Run], rows: list[dict[str, Any]], config: Config) -> dict[str, Any]:
-    sources = {
-        s for run in runs for s in (run.shot.source, run.shot.mask, run.shot.dark, run.foreign) if s
-    }
+def _provenance(runs: list[Run], rows: list[Row], config: Config) -> dict[str, Any]:
     parameters = {
-        "datasets": {name: describe(dataset) for name, dataset in config.datasets.items()},
-        "masks": {name: describe(mask) for name, mask in config.masks.items()},
+        "datasets": {
+            name: _describe_dataset(dataset, config) for name, dataset in config.datasets.items()
+        },
+        "masks": {name: mask.model_dump() for name, mask in config.masks.items()},
         "noise": {
-            name: describe(noise) | {"declare": told}
-            for name, (noise, told) in config.noise.items()
+            name: describe(level.noise) | {"declare": level.declare}
+            for name, level in config.noise.items()
         },
-        "methods": {
-            name: {"preset": m.preset} | describe(m.settings) if m.settings else {"cubes": m.cubes}
-            for name, m in config.methods.items()
-        },
-        "seeds": config.options.seeds,
-        "convention": config.options.convention,
+        "methods": _describe_methods(runs, config),
+        "seeds": config.seeds,
+        "convention": config.convention,
     }
-    machines = {
-        key(r["versions"], r["device"]): r["versions"] | {"device": r["device"]}
-        for r in rows
-        if "device" in r
-    }
+    machines = [row["versions"] | {"device": row["device"]} for row in rows if "device" in row]
     return {
         "parameters": parameters,
-        "data": dict(sorted((source.path, source.digest) for source in sources)),
-        "code": {step: code_key(step) for step in ("simulate", "solve", "evaluate")},
-        "solved_with": list(machines.values()),
+        "data": dict(sorted({(file.path, file.digest) for run in runs for file in run.sources})),
+        "code": {step: code_key(module) for step, module in STEP_MODULES.items()},
+        "solved_with": list({key(machine): machine for machine in machines}.values()),
     }
 
 
-def labelled_arrays(rows: list[dict[str, Any]]) -> Bundle:
+def _describe_dataset(dataset: Dataset, config: Config) -> dict[str, Any]:
+    files = dataset.model_dump(exclude={"preparation", "optics"})
+    for kind in ("scenes", "snapshots"):
+        if len(files[kind]) == 1:
+            (files[kind],) = files[kind]
+    optics = config.optics_of(dataset)
+    # What a capture's config leaves out, its own record decides.
+    geometry = describe(gather(Geometry, optics)) if dataset.scenes else optics
+    return {"files": files, "preparation": describe(dataset.preparation), "geometry": geometry}
+
+
+def _describe_methods(runs: list[Run], config: Config) -> dict[str, Any]:
+    """Video has presets of its own, so beside spectral data a method is listed twice."""
+    mixed = len({run.snapshot.video for run in runs}) > 1
+    methods = {}
+    for run in runs:
+        name = str(run.labels["method"])
+        if isinstance(method := config.methods[name], ExternalMethod):
+            methods[name] = {"cubes": method.cubes}
+            continue
+        name += " (video)" if mixed and run.snapshot.video else ""
+        if run.solve and name not in methods:
+            methods[name] = {"preset": run.solve.preset} | describe(run.solve.settings)
+    return methods
+
+
+def labelled_arrays(rows: list[Row]) -> Bundle:
     """Every score on the grid of labels; NaN where there is no such run."""
-    places = {name: {value: k for k, (value,) in enumerate(grouped(rows, name))} for name in LABELS}
-    shape = [len(values) for values in places.values()]
+    axes = {label: list(dict.fromkeys(row[label] for row in rows)) for label in LABELS}
+    indices = {label: {value: k for k, value in enumerate(axes[label])} for label in LABELS}
+    shape = [len(values) for values in axes.values()]
     bands = max(len(row.get("psnr_per_band", ())) for row in rows)
-    arrays = {name: (LABELS, np.full(shape, np.nan)) for name in MEASURES}
+    totals = {name: np.full(shape, np.nan) for name in MEASURES}
     per_band = {
-        f"{name}_per_band": np.full([*shape, bands], np.nan, np.float32)
-        for name in ("psnr", "ssim")
+        name: np.full([*shape, bands], np.nan, np.float32)
+        for name in ("psnr_per_band", "ssim_per_band")
     }
     for row in rows:
-        at = tuple(places[name][row[name]] for name in LABELS)
-        for name in MEASURES:
-            arrays[name][1][at] = row[name]
+        cell = tuple(indices[label][row[label]] for label in LABELS)
+        for name, values in totals.items():
+            values[cell] = row[name]
         for name, values in per_band.items():
-            values[at][: len(row.get(name, ()))] = row.get(name, ())
-    labels = {
-        name: ((name,), np.array(list(places[name]), int if name == "seed" else object))
-        for name in LABELS
-    }
-    banded = {name: ((*LABELS, "band"), values) for name, values in per_band.items()}
-    return Bundle({**arrays, **banded, **labels}, {KIND: "scores"})
-
-
-def _copy_pictures(rows: list[dict[str, Any]]) -> None:
-    taken: Counter[str] = Counter()
-    with staged(RESULTS / "pictures") as folder:
-        folder.mkdir()
-        for row in rows:
-            name = "_".join(map(slug, row["run"].split(" / ")))[:200]
-            taken[name.lower()] += 1
-            name += f"_{taken[name.lower()]}" if taken[name.lower()] > 1 else ""
-            for picture in (RESULTS / row["scores"]).glob("*.png"):
-                shutil.copyfile(picture, folder / f"{name}.{picture.name}")
+            values[cell][: len(row.get(name, ()))] = row.get(name, ())
+    arrays: Arrays = {name: (LABELS, values) for name, values in totals.items()}
+    arrays |= {name: ((*LABELS, "band"), values) for name, values in per_band.items()}
+    for label, names in axes.items():
+        arrays[label] = (label,), np.array(names, int if label == "seed" else object)
+    return Bundle(arrays, {KIND: "scores"})

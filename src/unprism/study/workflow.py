@@ -1,123 +1,107 @@
-"""What the Snakefile calls: it maps a rule's wildcard to a planned run, and logs failures."""
+"""What the rules call: it finds the planned job for a rule's wildcard, and runs it with a log."""
 
-import json
-import os
-import subprocess
+import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from unprism.startup import lasting_imports
 
 with lasting_imports():
     import torch
+    from filelock import FileLock
     from snakemake.exceptions import WorkflowError
 
-    from unprism.errors import SolveError, UnprismError
-    from unprism.io.atomic import exclusive
-    from unprism.parameters import describe
-    from unprism.study import CONFIG, RESULTS, WORK, steps
+    from unprism.devices import choose_device
+    from unprism.errors import UnprismError
+    from unprism.io.atomic import exclusive, write_text
+    from unprism.io.text import format_yaml
+    from unprism.keys import key
+    from unprism.study import CONFIG, LOGS, RESULTS, STUDY_LOCK, WORK
     from unprism.study.config import load_config
+    from unprism.study.jobs import Job, jobs_of
     from unprism.study.plan import plan
     from unprism.study.sources import Digests
+    from unprism.study.subprocesses import solve_in_subprocess
+
+InputFunction = Callable[[Any], list[str]]
+# Snakemake takes {this} in a path for a wildcard and <this> for a variable, and has no escape.
+PLACEHOLDER = re.compile(r"\{.*\}|<.*>", re.DOTALL)
 
 
-LOGS = WORK / "logs"
-
-
-class Workflow:
+class Study:
     def __init__(self, config_files: Sequence[Path] | None, changes: Mapping[str, Any]) -> None:
-        """`--configfile` replaces the config, where Snakemake would merge the two."""
-        path, self.digests = Path(config_files[-1]) if config_files else CONFIG, Digests()
-        with _plainly():
-            self.config = load_config(path, changes)
-            self.runs = plan(self.config, self.digests)
-        self.shots = {run.shot.name: run.shot for run in self.runs}
-        self.solves = {run.name: run for run in self.runs if run.settings}
-        self.scorings = {run.score_name: run for run in self.runs}
-        self.gpus_a_solve = int(self.config.options.device != "cpu" and torch.cuda.is_available())
+        """Takes `--configfile`, which replaces the config, and the `changes` of `--config`."""
+        self.digests = Digests()
+        with _without_traceback():
+            file = load_config(Path(config_files[-1]) if config_files else CONFIG, changes)
+            self.runs = plan(file, self.digests)
+        self.config = file.config
+        # Jobs read this copy, so the config can be edited while they wait.
+        self.config_text = format_yaml(file.data)
+        self.config_copy = WORK / "configs" / f"{key(self.config_text)}.yaml"
+        self.jobs: dict[tuple[str, str], Job] = {}
+        for run in self.runs:
+            for job in jobs_of(run):
+                self.jobs.setdefault((job.rule, job.name), job)
+        self.solve_count = sum(rule == "solve" for rule, _ in self.jobs)
+        on_gpu = self.config.device != "cpu" and choose_device("auto").type == "cuda"
+        self.gpus_per_solve = int(on_gpu)
+        self.lock: FileLock | None = None
         self.summarized = False
         torch.set_num_threads(1)  # the light steps run side by side, and each counts as one core
 
     def claim(self) -> None:
-        with _plainly():
-            self.lock = exclusive(WORK / "study.lock", RESULTS)
-        for log in LOGS.glob("*.log"):
-            log.unlink()
+        with _without_traceback():
+            self.lock = exclusive(STUDY_LOCK, RESULTS)
+            write_text(self.config_copy, self.config_text)
 
     def threads(self, cores: int) -> int:
         """Many solves finish sooner side by side than one after another on all cores."""
-        wanted = self.config.options.threads
-        side_by_side = torch.cuda.device_count() if self.gpus_a_solve else len(self.solves)
-        return max(1, cores // max(side_by_side, 1)) if wanted == "auto" else wanted
+        if self.config.threads != "auto":
+            return self.config.threads
+        side_by_side = torch.cuda.device_count() if self.gpus_per_solve else self.solve_count
+        return max(1, cores // max(side_by_side, 1))
 
-    def snapshot_of(self, wildcards: Any) -> str:
-        return str(self.solves[wildcards.name].shot.path)
-
-    def cube_of(self, wildcards: Any) -> list[str]:
-        run = self.scorings[wildcards.name]
-        return [str(run.cube)] if run.settings else []
-
-    def targets(self, wildcards: Any) -> list[str]:
-        paths = [run.scores for run in self.scorings.values()] + [
-            run.cube for run in self.solves.values()
+    def sources(self, rule: str) -> InputFunction:
+        """The user's files that a rule reads, but no missing one, which would stop every job."""
+        return lambda wildcards: [
+            source.path
+            for source in self.jobs[rule, wildcards.name].sources
+            if not (source.builtin or source.problem or PLACEHOLDER.search(source.path))
         ]
-        return list(map(str, paths))
 
-    def measure(self, name: str, output: str) -> None:
-        with _logged(name):
-            steps.measure(self.shots[name], Path(output), self.digests)
+    def snapshot(self, wildcards: Any) -> str:
+        return str(self.jobs["solve", wildcards.name].run.snapshot.path)
 
-    def start(self, name: str, output: str) -> None:
-        with _logged(f"{name}.start"):
-            steps.start(self.solves[name], Path(output))
+    def snapshot_and_cube(self, wildcards: Any) -> list[str]:
+        """Neither, where another program made the cube."""
+        return [str(path) for path in self.jobs["evaluate", wildcards.name].needs]
 
-    def solve(self, name: str, start: str, output: str, threads: int) -> None:
-        run = self.solves[name]
-        job = {
-            "name": name,
-            "preset": run.method.preset,
-            "parameters": describe(run.settings),
-            "device": self.config.options.device,
-            "scheduled": "SLURM_JOB_ID" in os.environ and torch.cuda.device_count() == 1,
-            "snapshot": str(run.shot.path),
-            "start": str(start),
-            "output": str(output),
-        }
-        limits = dict.fromkeys(
-            ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)
-        )
-        with _logged(name):
-            ended = subprocess.run(
-                [sys.executable, "-m", "unprism.study.solve_job"],
-                input=json.dumps(job),
-                stdout=subprocess.PIPE,
-                encoding="utf-8",
-                env=os.environ | limits,
-            )
-            if ended.returncode == -9:
-                raise SolveError(
-                    "the solve was killed; if memory ran out, use fewer --cores or bin the scene"
-                )
-            if ended.returncode:
-                raise SolveError(
-                    ended.stdout.strip() or f"the solve ended with status {ended.returncode}"
-                )
+    def scores_and_cubes(self, wildcards: Any) -> list[str]:
+        return [str(job.output) for job in self.jobs.values() if job.rule in ("solve", "evaluate")]
 
-    def evaluate(self, name: str, output: str) -> None:
-        with _logged(name):
-            steps.evaluate(
-                self.scorings[name], Path(output), self.digests, self.config.options.convention
-            )
+    def run(self, rule: str, name: str, threads: int = 1) -> None:
+        """Light steps share this process, since a new one would take seconds to import torch."""
+        job = self.jobs[rule, name]
+        with _without_traceback(), job.logged(self.config_copy) as log:
+            if rule == "solve":
+                solve_in_subprocess(job, self.config_copy, threads, log)
+            else:
+                job.perform(self.digests, self.config.device)
 
     def summarize(self) -> None:
         from unprism.study.summary import summarize
 
         self.summarized = True
-        with _logged("summary"):
-            summarize(self.runs, self.config, LOGS)
+        with _without_traceback():
+            tables, failures = summarize(self.runs, self.config, self.config_copy)
+            write_text(LOGS / "summary.log", f"{tables}\n{failures}")
+        print(f"\n{tables}", flush=True)
+        if failures:
+            raise WorkflowError(failures)
 
     def summarize_if_skipped(self, planned_rules: Iterable[str]) -> None:
         """With `--forcerun`, Snakemake may stop at the forced steps, and leave the tables stale."""
@@ -126,28 +110,30 @@ class Workflow:
 
     def summarize_failure(self) -> None:
         """After a failed job Snakemake skips the summary, which must still name what is missing."""
-        if hasattr(self, "lock") and not self.summarized:
+        if self.lock and not self.summarized:
             try:
                 self.summarize()
             except WorkflowError as error:  # raised from here, it would come with a traceback
                 print(error, file=sys.stderr)
 
 
+def Workflow(*_: object) -> NoReturn:
+    """What the Snakefile of unprism 0.2.0 calls."""
+    raise WorkflowError(
+        "This study has its own copy of the rules of unprism 0.2.0. They now come with unprism.\n"
+        "Delete the folder workflow/, and replace all of Snakefile with these lines, followed by "
+        "any rules of your own:\n\n"
+        "from unprism.study.template import RULES\n"
+        "workflow.include(RULES, overwrite_default_target=True)\n\n"
+        "In config/config.yaml, remove any `optics` key that stored snapshots should decide.\n"
+        "The next run solves anew, and `unprism compare HEAD results` shows what changed."
+    )
+
+
 @contextmanager
-def _plainly() -> Iterator[None]:
+def _without_traceback() -> Iterator[None]:
     """Snakemake prints its own kind of error without a traceback."""
     try:
         yield
     except UnprismError as error:
         raise WorkflowError(str(error)) from None
-
-
-@contextmanager
-def _logged(name: str) -> Iterator[None]:
-    with _plainly():
-        try:
-            yield
-        except Exception as error:
-            LOGS.mkdir(parents=True, exist_ok=True)
-            (LOGS / f"{name}.log").write_text(str(error) or repr(error), encoding="utf-8")
-            raise

@@ -1,0 +1,96 @@
+"""What the plan hands to the steps. Each `name` is <scene>-<key>, and names an output."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from unprism.api.simulate import Simulation
+from unprism.metrics import Convention
+from unprism.solvers import Settings
+from unprism.study import STORE, WORK
+from unprism.study.sources import Source
+
+Labels = dict[str, str | int]
+LONGEST_SLUG = 48  # leaves room for a key, within any file system's limit on a name
+
+
+@dataclass(frozen=True)
+class Capture:
+    """How to read a camera's snapshot. `optics` has only the keys that the config gave."""
+
+    optics: dict[str, Any]
+    saturation: float | None
+    wavelengths: tuple[float, ...] | None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Simulated from the scene in `source`, or imported from the capture in it."""
+
+    name: str
+    recipe: Simulation | Capture
+    source: Source
+    mask: Source | None
+    dark: Source | None
+    declare_noise: bool
+    video: bool
+
+    @property
+    def simulated(self) -> bool:
+        return isinstance(self.recipe, Simulation)
+
+    @property
+    def path(self) -> Path:
+        return STORE / ("simulated" if self.simulated else "imported") / f"{self.name}.zarr"
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for source in (self.source, self.mask, self.dark) if source]
+
+
+@dataclass(frozen=True)
+class Solve:
+    """`sources` are the plug-ins and weights that the settings name."""
+
+    preset: str
+    settings: Settings
+    sources: tuple[Source, ...]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One row of the results: a `solve`, or else another program's cube in `external`."""
+
+    labels: Labels
+    snapshot: Snapshot
+    solve: Solve | None
+    external: Source | None
+    convention: Convention
+    name: str
+    score_name: str
+
+    @property
+    def start(self) -> Path:
+        return WORK / "starts" / self.name
+
+    @property
+    def cube(self) -> Path:
+        return STORE / "cubes" / f"{self.name}.zarr"
+
+    @property
+    def scores(self) -> Path:
+        return STORE / "scores" / self.score_name
+
+    @property
+    def sources(self) -> list[Source]:
+        """All of the user's files that the run depends on."""
+        method = self.solve.sources if self.solve else [self.external]
+        return [*self.snapshot.sources, *filter(None, method)]
+
+
+def slug(text: object) -> str:
+    """The part of a name that is safe in any path and shell."""
+    plain = unicodedata.normalize("NFKD", str(text)).encode("ascii", "ignore").decode()
+    return re.sub(r"[^A-Za-z0-9_]+", "-", plain)[:LONGEST_SLUG].strip("-") or "x"

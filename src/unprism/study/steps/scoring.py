@@ -1,0 +1,73 @@
+"""The rule `evaluate`: a run's scores, its sRGB picture, and what the report shows of it."""
+
+import json
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from unprism.api.evaluate import on_unit_scale
+from unprism.api.simulate import Simulation
+from unprism.data import Bundle, Raster
+from unprism.errors import about
+from unprism.io.atomic import staged
+from unprism.io.outputs import write_picture
+from unprism.io.stores import read_store
+from unprism.keys import key
+from unprism.metrics import score
+from unprism.report import pictures
+from unprism.report.previews import preview
+from unprism.study.runs import Run
+from unprism.study.sources import Digests
+
+
+def evaluate(run: Run, digests: Digests) -> None:
+    record: dict[str, Any] = {}
+    images = {}
+    if run.external:
+        estimate = digests.read(run.external, "cube")
+    else:
+        result, snapshot = read_store(run.cube), read_store(run.snapshot.path)
+        estimate = Raster(result["x"], str(run.cube), result.get("wavelength"), attrs=result.attrs)
+        record = _solve_record(result)
+        # Unlike the snapshot's name, this stays the same when only the code has changed.
+        record["measurement"] = key([snapshot[name] for name in ("y", "mask", "offset")])
+        if not run.snapshot.simulated:
+            images["fit.png"] = pictures.fit_picture(snapshot, result)
+
+    x, truth, wavelengths = estimate.values, None, estimate.wavelengths
+    if isinstance(run.snapshot.recipe, Simulation):
+        # Another program's cube may be in the scene's own units, or normalised.
+        preparation = run.snapshot.recipe.preparation
+        scene = digests.read(run.snapshot.source, "cube")
+        scene = replace(preparation, normalize="none").apply(scene)
+        peak = float(scene.values.max()) if preparation.normalize == "max" else None
+        x, truth, _ = on_unit_scale(estimate, scene, peak)
+        with about(run.snapshot.source.path):
+            record |= asdict(score(x, truth, run.convention))
+        wavelengths = scene.wavelengths
+        if run.external:
+            record["measurement"] = key(truth)
+
+    video = run.snapshot.video
+    images["srgb.png"] = pictures.cube_picture(x, wavelengths, video)
+    with staged(run.scores) as folder:
+        for name, image in images.items():
+            write_picture(folder / name, image)
+        (folder / "scores.json").write_text(json.dumps(record))
+        (folder / "preview.json").write_text(json.dumps(preview(x, truth, wavelengths, video)))
+
+
+def _solve_record(result: Bundle) -> dict[str, Any]:
+    """What a solve cost, how well it fits its snapshot, and how it converged."""
+    cost = {
+        name: result.attrs[name] for name in ("seconds", "peak_memory_mb", "device", "versions")
+    }
+    history = {
+        name.removeprefix("history_"): [
+            None if np.isnan(value) else float(f"{value:.4g}") for value in result[name]
+        ]
+        for name in result.arrays
+        if name.startswith("history_")
+    }
+    return cost | result.attrs["fit"] | {"history": history}

@@ -1,0 +1,47 @@
+"""The rules `init_dip` and `solve`."""
+
+import time
+from dataclasses import replace
+
+from unprism.api.capture import measurements
+from unprism.api.reconstruct import Reconstruction
+from unprism.errors import about
+from unprism.io.atomic import exclusive, staged
+from unprism.io.checkpoints import read_state, write_state
+from unprism.io.stores import read_store, write_store
+from unprism.solvers import Solver
+from unprism.study import CHECKPOINTS
+from unprism.study.gpus import reserved_device
+from unprism.study.memory import PeakMemory
+from unprism.study.runs import Run
+
+
+def write_start(run: Run) -> None:
+    """The solver's first state for each exposure of the snapshot. Always on the CPU."""
+    assert run.solve
+    with staged(run.start) as folder, about(run.snapshot.source.path):
+        for index, measurement in enumerate(measurements(read_store(run.snapshot.path))):
+            began = time.perf_counter()
+            state = Solver(measurement, run.solve.settings).start()
+            write_state(folder / f"{index}.zarr", state, time.perf_counter() - began, run.name)
+
+
+def solve(run: Run, device: str) -> None:
+    """Needs a process of its own, or the peak memory would count other jobs."""
+    assert run.solve
+    checkpoints = CHECKPOINTS / run.name
+    # A solve that outlived a killed Snakemake may still be at work; then its result is resumed.
+    lock = exclusive(checkpoints / "lock", run.name, wait=True)
+    with reserved_device(device) as reserved, PeakMemory() as memory:
+        files = sorted(run.start.glob("*.zarr"), key=lambda path: int(path.stem))
+        starts = [read_state(file, run.name) for file in files]
+        cube = Reconstruction(
+            run.solve.settings,
+            run.solve.preset,
+            reserved,
+            checkpoints,
+            keep_last_checkpoint=True,
+            bar=False,
+        ).run(read_store(run.snapshot.path), starts)
+    write_store(run.cube, replace(cube, attrs=cube.attrs | {"peak_memory_mb": memory.megabytes}))
+    lock.release()
