@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from unprism.devices import solver_memory
-from unprism.optics import Geometry, Operator, random_mask
+from unprism.optics import Geometry, Measurement, Operator, View, random_mask
 from unprism.scenes.builtin import builtin_scene
-from unprism.solvers import Measurement, Settings, Solver
+from unprism.solvers import Settings, Solver
 
 
 def machine() -> str:
@@ -34,7 +34,7 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
 
 def solve(measurement: Measurement, settings: Settings, device: str = "cpu") -> Tensor:
     with solver_memory():
-        return Solver(measurement, settings, device).solve().cpu()
+        return Solver(measurement, settings, device).solve().x.cpu()
 
 
 def cassi(x: Tensor, mask: Tensor) -> Operator:
@@ -45,7 +45,7 @@ def cassi(x: Tensor, mask: Tensor) -> Operator:
 def generated(size: int, bands: int) -> tuple[Tensor, Measurement]:
     x = torch.from_numpy(builtin_scene("leaves", size, bands).values)
     operator = cassi(x, random_mask((1, size, size)))
-    return x, Measurement(operator.forward(x), operator)
+    return x, Measurement((View(operator.forward(x), operator),))
 
 
 def header(*cells: str) -> None:

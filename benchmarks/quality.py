@@ -1,6 +1,5 @@
 """The tables that need scenes with a ground truth."""
 
-import runpy
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
@@ -15,11 +14,11 @@ from torch import Tensor
 from unprism.api.inputs import mask_tensor
 from unprism.io.read import read
 from unprism.metrics import score
-from unprism.optics import Noise, random_mask
+from unprism.optics import Measurement, Noise, View, random_mask
 from unprism.parameters import resolve
 from unprism.scenes.builtin import PAINTERS, builtin_scene
 from unprism.scenes.prepare import Preparation
-from unprism.solvers import Measurement, Settings
+from unprism.solvers import Settings
 from unprism.study.config import load_config
 from unprism.study.sources import find
 
@@ -66,7 +65,9 @@ class Bench:
         """`masks` are the one that the solver gets, and the one that the light went through."""
         given, actual = masks or (self.mask, self.mask)
         y, sigma = (noise or Noise()).apply(cassi(x, actual).forward(x), len(x), 1.0, 0)
-        return Measurement(y + dark * y.mean(), cassi(x, given), sigma if declared else None)
+        return Measurement(
+            (View(y + dark * y.mean(), cassi(x, given), sigma if declared else None),)
+        )
 
     def each(self, settings: Settings, **camera: Any) -> list[tuple[float, float]]:
         """Each scene's PSNR and seconds."""
@@ -88,11 +89,6 @@ def presets(options: Namespace) -> None:
     methods = {
         name: partial(solve, settings=resolve(name), device=options.device) for name in names
     }
-    if options.baseline:
-        theirs = runpy.run_path(options.baseline)["reconstruct"]
-        methods = {
-            "baseline": lambda m: theirs(m.y, m.operator.mask[0], len(m.operator.offsets))
-        } | methods
     header("PSNR / SSIM", *methods)
     results = {}
     for name, x in bench.scenes.items():
@@ -112,7 +108,7 @@ def presets(options: Namespace) -> None:
     seconds = np.mean(list(results.values()), 0)[:, 2]
     row(
         "seconds a scene",
-        *(f"{s:.1f}" + f" ({s / seconds[0]:.2f} T)" * bool(options.baseline) for s in seconds),
+        *(f"{s:.1f}" for s in seconds),
     )
     print(PUBLISHED)
 

@@ -30,7 +30,6 @@ if __name__ == "__main__":
     parser.add_argument(
         "--apart", nargs="+", default=[], help="scenes to report a separate mean of"
     )
-    parser.add_argument("--baseline", help="a Python file with reconstruct(y, mask, bands)")
     parser.add_argument("--normalize", default="max", choices=("max", "none"))
     parser.add_argument("--convention", default="float", choices=("float", "mst"))
     parser.add_argument("--device", default="auto")

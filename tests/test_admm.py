@@ -6,12 +6,11 @@ from helpers import camera, scene
 from skimage.restoration import denoise_tv_chambolle
 
 from unprism.priors.basis import Basis, Subspace
-from unprism.priors.differences import differences, differences_adjoint
-from unprism.priors.regularizers.adaptive import Adaptive
 from unprism.priors.regularizers.tiles import Tiles
 from unprism.priors.regularizers.tv import Tv
 from unprism.solvers.admm import Admm
-from unprism.solvers.inner import DataStep, InnerAdmm
+from unprism.solvers.data_step import BandedDataStep
+from unprism.solvers.inner import Coupling, inner_loop
 
 
 @pytest.mark.parametrize("relaxation", [1.0, 1.7])
@@ -25,13 +24,15 @@ def test_engine_meets_the_lasso_optimality_conditions(relaxation):
 
     for step in range(1500):
         if step == 1499:  # at the optimum, a new penalty must not move anything
-            engine.set_penalty(9.0)
-        engine.step(fit, lambda point: F.softshrink(point, weight / engine.penalty))
-    pull, active = matrix.T @ (y - matrix @ engine.v), engine.v != 0
+            engine = engine.with_penalty(9.0)
+        z, previous = fit(engine.centre()), engine.u
+        point = engine.point(z)
+        engine = engine.advanced(z, point, F.softshrink(point, weight / engine.penalty))
+    pull, active = matrix.T @ (y - matrix @ engine.u), engine.u != 0
     assert 0 < active.sum() < 30
-    torch.testing.assert_close(pull[active], weight * engine.v[active].sign(), atol=1e-6, rtol=0)
+    torch.testing.assert_close(pull[active], weight * engine.u[active].sign(), atol=1e-6, rtol=0)
     assert pull[~active].abs().max() <= weight
-    assert max(engine.residuals()) < 1e-7
+    assert max(engine.residuals(previous)) < 1e-7
 
 
 def test_inner_loop_matches_a_primal_dual_tv_solver():
@@ -56,11 +57,10 @@ def test_inner_loop_matches_a_primal_dual_tv_solver():
         )
         dual /= np.maximum(1, np.hypot(*dual) / weight)
 
-    data = DataStep(y, operator, Basis(), torch.ones_like(y), eta + mu)
+    data = BandedDataStep(y, operator, Basis(), torch.ones_like(y), eta + mu)
     denoise = Tv(steps=10, warm=True).denoiser(x, weight / eta, Basis(), None)
-    inner = InnerAdmm(Admm(*torch.zeros(3, *x.shape).double(), eta), data, denoise, anchor, mu)
-    for _ in range(500):
-        found = inner.step()
+    start = Admm(*torch.zeros(3, *x.shape).double(), eta)
+    found = inner_loop(data, denoise, start, 500, Coupling(anchor, mu)).u
     np.testing.assert_allclose(found, z, atol=1e-3)
 
 
@@ -71,15 +71,38 @@ def test_tv_prox_matches_scikit_image():
     np.testing.assert_allclose(clean, expected, atol=1e-3)
 
 
-def test_adaptive_prox_zeroes_the_gradient_of_its_objective():
-    guide = scene(12, 3).double()
-    noisy, prior = guide + 0.05 * torch.randn_like(guide), Adaptive(steps=400)
-    clean = prior.denoiser(guide, 0.05, Basis(), None)(noisy, guide)
-    spectral, direction = prior.weights(guide, 0.05)
-    changes = differences(clean, 4)
-    flows = torch.einsum("ijrc,djrc->dirc", spectral, changes) * direction
-    assert (clean - noisy + differences_adjoint(flows)).abs().max() < 1e-5
-    assert (clean - guide).norm() < 0.9 * (noisy - guide).norm()
+@pytest.mark.parametrize("moved_mask", [False, True])
+def test_gradients_through_the_inner_loop_match_finite_differences(moved_mask):
+    x = scene(12, 4).double() + 0.1 * torch.rand(4, 12, 12)
+    operator, fixed = camera(x.shape, step=1.5), Subspace(3).basis(x, True)
+    y, error_mask = operator.forward(x), torch.rand_like(x)
+
+    def solved(y, mask, weights, synthesis, start):
+        basis, moved = Basis(synthesis, fixed.analysis), operator.with_mask(mask)
+        error = operator.with_mask(error_mask) if moved_mask else None
+        data = BandedDataStep(y, moved, basis, weights, 0.05, error, free_dark=True)
+        denoise = Tiles((4, 6), colours=2).denoiser(start, 0.05, basis, torch.Generator())
+        return inner_loop(data, denoise, Admm(start, start, 0 * start, 0.05, 1.5), 3).u
+
+    mask, weights = torch.rand(1, 12, 12).double(), 0.5 + torch.rand_like(y)
+    inputs = y, mask, weights, fixed.synthesis, fixed.to_coefficients(x).contiguous()
+    assert torch.autograd.gradcheck(
+        solved, [t.clone().requires_grad_() for t in inputs], fast_mode=True
+    )
+
+
+def test_the_inner_loop_changes_none_of_its_arguments():
+    x = scene(16, 4)
+    operator, parts = camera(x.shape), torch.rand(4, *x.shape)
+    y, before = operator.forward(x), parts.clone()
+    data = BandedDataStep(y, operator, Basis(), torch.ones_like(y), 0.1, free_dark=True)
+
+    def solved():
+        denoise = Tiles().denoiser(x, 0.05, Basis(), torch.Generator())
+        return inner_loop(data, denoise, Admm(*parts[:3], 0.05), 3, Coupling(parts[3], 0.05), True)
+
+    assert torch.equal(solved().mean, solved().mean)
+    assert torch.equal(parts, before)
 
 
 @pytest.mark.parametrize("size", [(5, 7), (33, 20)])

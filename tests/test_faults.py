@@ -11,7 +11,6 @@ from shlex import split
 
 import numpy as np
 import pytest
-import torch
 import xarray
 from helpers import BRIEF, ROOT, contents, plain, psnr, run, save_capture, scene
 
@@ -171,12 +170,16 @@ def test_our_own_output_is_replaced(output):
 def test_stores_of_every_format_version_open_whole(version):
     folder = FIXTURES / f"format-{version}"
     truth, cube = scene(16, 4), unprism.load(folder / "cube.zarr")
-    assert psnr(cube, truth) > 18
+    np.testing.assert_array_equal(cube, xarray.open_zarr(folder / "cube.zarr")["x"])
     assert cube["wavelength"].values.tolist() == np.linspace(450, 650, 4).tolist()
-    assert psnr(unprism.reconstruct(folder / "snapshot.zarr", preset="fast")["x"], truth) > 18
+    assert psnr(unprism.reconstruct(folder / "snapshot.zarr", preset="fast")["x"], truth) > (
+        psnr(cube, truth) - 1
+    )
     state, _ = read_state(folder / "checkpoint.zarr", "fixture")
-    assert psnr(state.tensors["x"] * state.scale, truth) > 15
-    assert all(torch.isfinite(state.tensors[name]).all() for name in ("theta", "b", "v", "adam"))
+    stored, network = xarray.open_zarr(folder / "checkpoint.zarr"), state.network
+    found = {"x": state.x, "b": state.b, "v": state.v, "noise": state.calibrations[0].variance}
+    for name, tensor in (found | vars(network)).items():
+        np.testing.assert_array_equal(tensor, stored[name])
     assert read_store(folder / "scores.zarr")["method"].tolist() == ["fast"]
 
 

@@ -9,7 +9,7 @@ from scipy import ndimage
 from unprism.optics import Geometry, Noise, random_mask
 from unprism.optics.warp import from_outside, warp
 from unprism.priors.basis import Basis, Subspace
-from unprism.solvers.inner import DataStep
+from unprism.solvers.data_step import BandedDataStep
 
 
 @st.composite
@@ -31,9 +31,19 @@ def operators(draw):
 def test_adjointness(operator):
     x = torch.randn(operator.cube_shape, dtype=torch.float64, requires_grad=True)
     y = torch.randn(operator.detector_shape, dtype=torch.float64)
-    product = (operator(x) * y).sum()
+    product = (operator.forward(x) * y).sum()
     assert product.item() == pytest.approx((x * operator.adjoint(y)).sum().item())
     torch.testing.assert_close(torch.autograd.grad(product, x)[0], operator.adjoint(y))
+
+
+@given(operators())
+def test_both_maps_have_gradients_for_their_argument_and_the_mask(operator):
+    def both(x, y, mask):
+        return operator.with_mask(mask).forward(x), operator.with_mask(mask).adjoint(y)
+
+    shapes = operator.cube_shape, operator.detector_shape, operator.mask.shape
+    inputs = [torch.rand(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    assert torch.autograd.gradcheck(both, inputs, fast_mode=True)
 
 
 @given(operators(), st.sampled_from([None, 2, 6]), st.booleans(), st.booleans())
@@ -57,10 +67,10 @@ def test_data_step_matches_a_dense_solve(operator, rank, moved, free_dark):
     target[: len(units)] += 0.05 * centre.flatten()
     dense = torch.linalg.solve(weighted @ matrix + penalties.diag(), target)
 
-    step = DataStep(y, operator, basis, weights, 0.05, mask_error, free_dark)
+    step = BandedDataStep(y, operator, basis, weights, 0.05, mask_error, free_dark)
     found = step(centre)
-    torch.testing.assert_close(found.flatten(), dense[: len(units)], atol=1e-4, rtol=1e-4)
-    explained = operator.forward(basis.to_cube(found)) + step.blamed_on_mask() + step.dark
+    torch.testing.assert_close(found.z.flatten(), dense[: len(units)], atol=1e-4, rtol=1e-4)
+    explained = operator.forward(basis.to_cube(found.z)) + step.mask_error(found) + found.dark
     torch.testing.assert_close(explained.flatten(), matrix @ dense, atol=1e-4, rtol=1e-4)
 
 

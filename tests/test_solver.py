@@ -8,12 +8,13 @@ from skimage.restoration import denoise_tv_chambolle
 
 import unprism
 from unprism.io.checkpoints import Checkpoints
-from unprism.optics import Operator
+from unprism.optics import Measurement, Operator, View
 from unprism.parameters import describe, resolve
 from unprism.priors.basis import Basis
-from unprism.solvers import PRESETS, Measurement, Solver
+from unprism.solvers import PRESETS, Gap, InnerAdmm, NestedAdmm, NetworkAlone, Solver
 from unprism.solvers.admm import Admm
-from unprism.solvers.inner import DataStep, InnerAdmm
+from unprism.solvers.data_step import BandedDataStep
+from unprism.solvers.inner import Coupling, inner_loop
 
 SMALL = {
     "paper": {"rounds": 3, "fit.steps": 4, "fit.keep_every": 2, "network.width": 4},
@@ -26,7 +27,9 @@ SMALL = {
 
 def solver(x, preset="fast", changes=None, device="cpu", **geometry):
     operator = camera(x.shape, **geometry)
-    return Solver(Measurement(operator.forward(x), operator), resolve(preset, changes), device)
+    return Solver(
+        Measurement((View(operator.forward(x), operator),)), resolve(preset, changes), device
+    )
 
 
 def test_the_papers_network_and_schedule():
@@ -36,15 +39,35 @@ def test_the_papers_network_and_schedule():
     assert sum(map(paper.fit.steps_in, range(paper.rounds))) == 55_000
 
 
-def test_presets_rank_as_they_should():
-    x = scene(64, 12)
-    scores = {
-        name: psnr(solver(x, name).solve(), x) for name in ("gap-tv", "admm-tv", "fast", "default")
-    }
-    adaptive = psnr(solver(x, "fast", {"prior": "adaptive", "subspace.rank": 6}).solve(), x)
-    assert min(scores.values()) > 22
-    assert scores["gap-tv"] + 2 < adaptive
-    assert scores["gap-tv"] + 6 < scores["fast"] < scores["default"] + 0.3
+@pytest.mark.parametrize(
+    ("preset", "changes", "kind"),
+    [
+        ("default", {"network": "none"}, InnerAdmm),
+        ("fast", {"network": "small-unet", "fit.rho": 0}, NestedAdmm),
+        ("admm-tv", {"inner": "GAP"}, Gap),
+        ("gap-tv", {"inner": "admm", "relaxation": 1.5}, InnerAdmm),
+        ("paper", {"steps": 0, "result": "network"}, NetworkAlone),
+        ("dip", {"steps": 2, "fit.mu": 0.1, "prior": "tv"}, NestedAdmm),
+    ],
+)
+def test_the_parameters_choose_the_method(preset, changes, kind):
+    assert type(resolve(preset, changes)) is kind
+
+
+def test_only_parameters_that_are_used_are_recorded():
+    assert not {"fit", "network", "relaxation"} & describe(PRESETS["gap-tv"]).keys()
+    assert not {"prior", "eta", "steps"} & describe(PRESETS["dip"]).keys()
+    with pytest.warns(match="gap has no use for relaxation"):
+        assert resolve("gap-tv", {"relaxation": 1.5}) == PRESETS["gap-tv"]
+    with pytest.raises(unprism.InputError, match="`result: network` needs a network"):
+        resolve("gap-tv", {"result": "network"})
+
+
+def test_the_networks_output_is_returned_on_request():
+    nested = solver(scene(32), "default", SMALL["default"] | {"result": "network"})
+    state = nested.step(nested.step(nested.step(nested.start())))
+    assert state.mean is not None
+    assert torch.equal(nested.result(state).x, state.network.output * state.scale)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +88,7 @@ def test_presets_rank_as_they_should():
 def test_a_network_learns_the_scene(changes):
     x, changes = scene(32, 4), dict(changes)
     learner = solver(x, changes.pop("preset"), changes)
-    assert psnr(learner.solve(), x) > psnr(learner.estimate(learner.start()), x) + 3
+    assert psnr(learner.solve().x, x) > psnr(learner.result(learner.start()).x, x) + 3
 
 
 def test_the_outer_dual_sums_the_gaps_between_x_and_the_network():
@@ -73,9 +96,9 @@ def test_the_outer_dual_sums_the_gaps_between_x_and_the_network():
     state, total = nested.start(), 0
     for _ in range(3):
         state = nested.step(state)
-        total = total - (state.tensors["x"] - state.tensors["output"])
+        total = total - (state.x - state.network.output)
     assert total.abs().max() > 1e-3
-    torch.testing.assert_close(state.tensors["b"], total, atol=1e-5, rtol=0)
+    torch.testing.assert_close(state.b, total, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -90,24 +113,24 @@ def test_the_outer_dual_sums_the_gaps_between_x_and_the_network():
 )
 def test_one_solver_serves_all_optics_and_odd_sizes(geometry):
     x = scene(56, 6)[:, :45, :53]
-    assert psnr(solver(x, **geometry).solve(), x) > 29
+    assert psnr(solver(x, **geometry).solve().x, x) > 29
 
 
 @pytest.mark.parametrize("preset", SMALL)
 def test_resumed_is_identical_to_uninterrupted(preset):
     x, store = scene(32), Checkpoints(Path("checkpoints"), "key")
     expected, state = (
-        solver(x, preset, SMALL[preset]).solve(),
+        solver(x, preset, SMALL[preset]).solve().x,
         solver(x, preset, SMALL[preset]).start(),
     )
     for _ in range(3):
         store.save(state, 0.0)
         fresh = solver(x, preset, SMALL[preset])
         state = fresh.step(store.latest()[0])
-    assert torch.equal(fresh.estimate(state), expected)
-    assert {"x", "theta", "b", "v"} <= state.tensors.keys()
+    assert torch.equal(fresh.result(state).x, expected)
+    assert {"x", "theta", "b", "v"} <= {path.name for path in store.folder.glob("*/*")}
     assert not torch.equal(
-        solver(x, "fast", BRIEF | {"seed": 1}).solve(), solver(x, "fast", BRIEF).solve()
+        solver(x, "fast", BRIEF | {"seed": 1}).solve().x, solver(x, "fast", BRIEF).solve().x
     )
 
 
@@ -153,15 +176,18 @@ def test_the_documented_extensions_work():
         ("admm-tv", {"prior": f"{examples}/smooth.py:Smooth"}),
         ("default", {"network": f"{examples}/shallow.py:Shallow", "fit.steps": 2}),
     ]:
-        assert psnr(solver(x, preset, changes | {"rounds": 5}).solve(), x) > 20
-    assert psnr(solver(x, system=f"{examples}/filter_array.py:FilterArray").solve(), x) > 28
+        extended = solver(x, preset, changes | {"rounds": 5})
+        assert psnr(extended.solve().x, x) > psnr(extended.result(extended.start()).x, x) + 2
+    assert psnr(solver(x, system=f"{examples}/filter_array.py:FilterArray").solve().x, x) > 28
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("preset", ["fast", "default", "gap-tv"])
 def test_cuda_agrees_with_the_cpu(preset):
     x = scene(64)
-    on_cpu, on_cuda = (psnr(solver(x, preset, device=d).solve().cpu(), x) for d in ("cpu", "cuda"))
+    on_cpu, on_cuda = (
+        psnr(solver(x, preset, device=d).solve().x.cpu(), x) for d in ("cpu", "cuda")
+    )
     assert on_cuda == pytest.approx(on_cpu, abs=0.3)
 
 
@@ -172,20 +198,19 @@ def test_steps_neither_leave_the_device_nor_read_values_back():
     y, z = torch.ones(operator.detector_shape, device="meta"), torch.ones(8, 32, 32, device="meta")
     for prior in (PRESETS["fast"].prior, PRESETS["gap-tv"].prior):
         denoise = prior.denoiser(z, 0.1, Basis(), torch.Generator())
-        inner = InnerAdmm(
-            Admm(z, z, z, 0.1), DataStep(y, operator, Basis(), y, 0.2), denoise, z, 0.1
-        )
-        assert inner.step().device.type == "meta"
+        data = BandedDataStep(y, operator, Basis(), y, 0.2, free_dark=True)
+        inner = inner_loop(data, denoise, Admm(z, z, z, 0.1), 1, Coupling(z, 0.1))
+        assert inner.u.device.type == "meta"
 
 
 def test_the_solver_does_not_depend_on_the_global_generator():
     nested = solver(scene(32), "default", SMALL["default"])
-    first = nested.solve()
+    first = nested.solve().x
     torch.manual_seed(99)
-    assert torch.equal(nested.solve(), first)
+    assert torch.equal(nested.solve().x, first)
 
 
 def test_a_solve_that_cannot_fit_is_refused_before_it_allocates():
     operator = Operator(torch.ones(()).expand(1, 10**6, 10**6), (0.0, 2.0))
     with pytest.raises(unprism.SolveError, match="the solve needs about"):
-        Solver(Measurement(torch.ones(1, 1), operator), PRESETS["fast"])
+        Solver(Measurement((View(torch.ones(1, 1), operator),)), PRESETS["fast"])

@@ -46,3 +46,7 @@ def dct_matrix(size: int) -> Tensor:
     index = torch.arange(size)
     cosines = torch.cos(torch.pi * index[:, None] * (index + 0.5) / size)
     return cosines / cosines.norm(dim=1, keepdim=True)
+
+
+def rms(values: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(values) / values.numel() ** 0.5

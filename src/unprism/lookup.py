@@ -27,17 +27,14 @@ def find(name: str, package: str) -> Any:
         require(name in known, f"{name!r} is not one of {', '.join(known)}, nor module:name")
         place, attribute = f"{package}.{name.replace('-', '_')}", name.title().replace("-", "")
     try:
-        return getattr(load_module(place), attribute)
-    except (ImportError, OSError, AttributeError, SyntaxError) as error:
+        if place.endswith(".py"):
+            return getattr(_execute(place, Path(place).read_bytes()), attribute)
+        return pkgutil.resolve_name(f"{place}:{attribute}")
+    except (ImportError, OSError, AttributeError, SyntaxError, ValueError) as error:
         raise InputError(f"cannot load {name!r}: {error}") from error
 
 
-def load_module(place: str) -> ModuleType:
-    if not place.endswith(".py"):
-        return importlib.import_module(place)
-    return _execute(place, Path(place).read_bytes())
-
-
+# Not by `import`, whose cached bytecode misses an edit made within the same second.
 @cache  # a plug-in may load a model as it is run
 def _execute(place: str, source: bytes) -> ModuleType:
     module = ModuleType(place)

@@ -13,9 +13,8 @@ from unprism.data import Array, Bundle, Raster
 from unprism.errors import about, require
 from unprism.io.stores import KIND
 from unprism.limits import check_size
-from unprism.optics import Geometry, Operator
+from unprism.optics import Geometry, Measurement, Operator, View
 from unprism.parameters import build, describe
-from unprism.solvers import Measurement
 
 DETECTOR = ("detector_row", "detector_col")
 # What a result repeats of its snapshot's attributes.
@@ -54,7 +53,7 @@ def measurements(snapshot: Bundle) -> list[Measurement]:
     axis = build(Geometry, snapshot.attrs["geometry"]).axis
     operator = Operator(mask.view(-1, *mask.shape[-2:]), tuple(snapshot["offset"].tolist()), axis)
     sigma, peak = snapshot.attrs.get("noise_sigma"), snapshot.attrs.get("peak")
-    return [Measurement(shot, operator, sigma, peak) for shot in y.view(-1, *y.shape[-2:])]
+    return [Measurement((View(shot, operator, sigma),), peak) for shot in y.view(-1, *y.shape[-2:])]
 
 
 def capture(

@@ -22,8 +22,8 @@ from unprism.io.stores import KIND
 from unprism.keys import key, settings_key
 from unprism.parameters import describe
 from unprism.priors.networks.paper_unet import PaperUnet
-from unprism.solvers import Settings, Solver, State
-from unprism.solvers.assessment import assess
+from unprism.solvers import Result, Settings, Solver, State
+from unprism.solvers.methods import WithNetwork
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,14 @@ class Reconstruction:
     def run(self, snapshot: Bundle, starts: list[tuple[State, float]] | None = None) -> Bundle:
         settings, shots, device = self.settings, measurements(snapshot), choose_device(self.device)
         work = len(shots) * sum(map(settings.work_in, range(settings.rounds)))
-        cubes, fits, histories, seconds = [], [], [], 0.0
+        results, seconds = [], 0.0
         with solver_memory(), progress_bar(work, self.bar, self.quiet) as bar:
-            if device.type == "cpu" and isinstance(settings.network, PaperUnet):
+            on_cpu = device.type == "cpu"
+            if (
+                on_cpu
+                and isinstance(settings, WithNetwork)
+                and isinstance(settings.network, PaperUnet)
+            ):
                 needed = duration(len(shots) * solve.forecast(shots[0], settings))
                 bar.say(f"the whole solve will take about {needed} on this CPU")
             checkpoints = self._checkpoints(snapshot)
@@ -51,19 +56,12 @@ class Reconstruction:
                 keep = self.keep_last_checkpoint or index + 1 < len(shots)
                 start = starts[index] if starts else None
                 state, spent = solve.run(solver, checkpoints.get(index), bar, start, keep)
-                cubes.append(solver.estimate(state).cpu())
-                fits.append(assess(solver, state))
-                histories.append(state.history)
+                results.append(solver.result(state))
                 seconds += spent
 
-        arrays: Arrays = {"x": (("band", "row", "col"), torch.cat(cubes).numpy())}
+        arrays, fits = _arrays(results), [result.fits[0] for result in results]
         if "wavelength" in snapshot.arrays:
             arrays["wavelength"] = snapshot.arrays["wavelength"]
-        for name in fits[0].maps:
-            arrays[name] = with_dims(np.stack([fit.maps[name] for fit in fits]), "shot", DETECTOR)
-        for name in histories[0][0]:
-            values = [[record.get(name, np.nan) for record in history] for history in histories]
-            arrays[f"history_{name}"] = ("round",), np.mean(values, axis=0)
         attrs = {name: snapshot.attrs[name] for name in INHERITED if name in snapshot.attrs}
         attrs |= {
             KIND: "cube",
@@ -74,7 +72,7 @@ class Reconstruction:
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
             "threads": torch.get_num_threads(),
             "seconds": seconds,
-            "fit": _mean([fit.figures for fit in fits]),
+            "fit": _mean([fit.figures() for fit in fits]),
             "alignment": _mean([fit.alignment for fit in fits]),
         }
         return Bundle(arrays, attrs)
@@ -98,8 +96,24 @@ class Reconstruction:
         return {shot: Checkpoints(self.checkpoints, key(work, shot)) for shot in range(shots)}
 
 
+def _arrays(results: list[Result]) -> Arrays:
+    """The shots' cubes end to end, their residual maps stacked, and their histories averaged."""
+    x = torch.cat([result.x.cpu() for result in results])
+    arrays: Arrays = {"x": (("band", "row", "col"), x.numpy())}
+    maps = [result.fits[0].maps() for result in results]
+    for name in maps[0]:
+        stack = torch.stack([shot[name].cpu() for shot in maps])
+        arrays[name] = with_dims(stack.numpy(), "shot", DETECTOR)
+    for name in results[0].history[0]:
+        values = [[record.get(name, np.nan) for record in result.history] for result in results]
+        arrays[f"history_{name}"] = ("round",), np.mean(values, axis=0)
+    return arrays
+
+
 def _mean(records: list[dict[str, float]]) -> dict[str, float]:
-    return {name: float(np.mean([record[name] for record in records])) for name in records[0]}
+    """Over all shots. One in which no dark level was found was solved with a level of zero."""
+    names = dict.fromkeys(name for record in records for name in record)
+    return {name: float(np.mean([record.get(name, 0.0) for record in records])) for name in names}
 
 
 def versions() -> dict[str, Any]:

@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import Protocol
 
 from unprism.io.checkpoints import Checkpoints
-from unprism.solvers import Measurement, Settings, Solver, State
+from unprism.optics import Measurement
+from unprism.solvers import Solver, State
+from unprism.solvers.methods import WithNetwork
 
 SECONDS_BETWEEN_CHECKPOINTS = 4.0
 # Checkpoints are spaced out so that writing them takes at most this share of the time.
@@ -52,7 +54,7 @@ def run(
     return state, seconds
 
 
-def forecast(measurement: Measurement, settings: Settings) -> float:
+def forecast(measurement: Measurement, settings: WithNetwork) -> float:
     """The seconds that all network steps will take on this CPU, from timing two of them."""
     trial = Solver(measurement, replace(settings, fit=replace(settings.fit, steps=3)))
     ticks: list[float] = []

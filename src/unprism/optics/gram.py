@@ -7,6 +7,7 @@ line is one banded system. With a step of 2, even and odd pixels are separate sy
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -21,8 +22,12 @@ Term = tuple[Operator, Tensor | None]
 
 
 class Gram:
-    """A block Cholesky factorization of Σ H C Hᵀ + diag(d). The terms differ in mask and C."""
+    """A block Cholesky factorization of Σ H C Hᵀ + diag(d). The terms differ in mask and C.
 
+    Autograd sees the matrix as a constant.
+    """
+
+    @torch.no_grad()
     def __init__(self, terms: Sequence[Term], diagonal: Tensor) -> None:
         self.axis = terms[0][0].axis
         bands, self.stride = _bands(terms)
@@ -37,6 +42,10 @@ class Gram:
         self.inverses, self.couplings = _factorize(rows)
 
     def solve(self, residual: Tensor) -> Tensor:
+        return _SymmetricSolve.apply(residual, self)
+
+    def substitute(self, residual: Tensor) -> Tensor:
+        """Forward and back substitution with the factors."""
         if self.diagonal is not None:
             return residual / self.diagonal
         blocks = self._to_blocks(residual.movedim(self.axis, -1)).unsqueeze(-2).contiguous()
@@ -53,6 +62,19 @@ class Gram:
         padded = F.pad(lines, (0, -self.length % (self.stride * self.block)))
         split = padded.unflatten(-1, (-1, self.block, self.stride))
         return split.transpose(-1, -2).transpose(-3, -4).flatten(-3, -2)
+
+
+class _SymmetricSolve(torch.autograd.Function):
+    """The Jacobian is the inverse matrix, which is symmetric: backward is one more solve."""
+
+    @staticmethod
+    def forward(ctx: Any, residual: Tensor, gram: Gram) -> Tensor:
+        ctx.gram = gram
+        return gram.substitute(residual)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.gram.solve(gradient), None
 
 
 def _bands(terms: Sequence[Term]) -> tuple[Tensor, int]:
@@ -87,16 +109,17 @@ def _factorize(rows: Tensor) -> tuple[Tensor, Tensor]:
     inverses = rows.new_empty(count, systems, size, size)
     couplings = rows.new_empty(count - 1, systems, size, size)
     identity = torch.eye(size, dtype=rows.dtype, device=rows.device)
-    carried = -identity
+    # What the blocks before take from this one to leave its Schur complement, less the I.
+    schur_update = -identity
     for k in range(count):
         # Reading rows one entry shorter than they were stored moves row i by i to the right.
         skewed = F.pad(rows[k], (0, 2 * size + 1 - filled)).flatten(1)[:, : 2 * size * size]
         upper, right = skewed.view(systems, size, 2 * size).split(size, dim=-1)
-        factor = torch.linalg.cholesky_ex(upper + upper.triu(1).mT - carried).L
+        factor = torch.linalg.cholesky_ex(upper + upper.triu(1).mT - schur_update).L
         whiten = torch.linalg.solve_triangular(factor, identity, upper=False)
         torch.bmm(whiten.mT, whiten, out=inverses[k])
         if k + 1 < count:
             whitened = whiten @ right
             torch.bmm(whiten.mT, whitened, out=couplings[k])
-            carried = whitened.mT @ whitened - identity
+            schur_update = whitened.mT @ whitened - identity
     return inverses, couplings

@@ -1,9 +1,9 @@
-"""The sensing operator H, matrix-free."""
+"""The sensing operator H of a coded aperture, matrix-free."""
 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -57,22 +57,21 @@ class Operator:
         """The view of the detector that a band at this offset falls on."""
         return y.narrow(self.axis, offset, self.mask.shape[self.axis])
 
+    @property
+    def disperses(self) -> bool:
+        """Whether the bands land at different places."""
+        return any(self.offsets)
+
     def forward(self, x: Tensor) -> Tensor:
-        y, masks = x.new_zeros(self.detector_shape), self.band_masks
-        for band, offset, share in self.taps:
-            self.window(y, offset).addcmul_(x[band], masks[band], value=share)
-        return y
+        return _Forward.apply(x, self.mask, self)
 
     def adjoint(self, y: Tensor) -> Tensor:
-        x, masks = y.new_zeros(self.cube_shape), self.band_masks
-        for band, offset, share in self.taps:
-            x[band].addcmul_(self.window(y, offset), masks[band], value=share)
-        return x
+        return _Adjoint.apply(y, self.mask, self)
 
-    def __call__(self, x: Tensor) -> Tensor:
-        """`forward` for autograd, whose gradient is one adjoint instead of a cube per band."""
-        y: Tensor = _Differentiable.apply(x, self)
-        return y
+    def cropped(self, rows: slice, cols: slice) -> tuple["Operator", tuple[slice, ...]]:
+        part = self.with_mask(self.mask[:, rows, cols])
+        height, width = part.detector_shape
+        return part, (slice(rows.start, rows.start + height), slice(cols.start, cols.start + width))
 
     def flat_field(self) -> Tensor:
         """The snapshot of a cube of ones."""
@@ -82,12 +81,41 @@ class Operator:
         return replace(self, mask=mask)
 
 
-class _Differentiable(torch.autograd.Function):
+# Left to itself, autograd would allocate a whole cube for each band's gradient.
+class _Forward(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: "torch.autograd.function.FunctionCtx", x: Tensor, op: Operator) -> Tensor:
-        ctx.operator = op  # type: ignore[attr-defined]
-        return op.forward(x)
+    def forward(ctx: Any, x: Tensor, mask: Tensor, operator: Operator) -> Tensor:
+        ctx.operator = operator
+        ctx.save_for_backward(x if mask.requires_grad else None)
+        y, bands, masks = x.new_zeros(operator.detector_shape), x.unbind(), operator.band_masks
+        for band, offset, share in operator.taps:
+            operator.window(y, offset).addcmul_(bands[band], masks[band], value=share)
+        return y
 
     @staticmethod
-    def backward(ctx, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[no-untyped-def]
-        return ctx.operator.adjoint(gradient), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        (x,) = ctx.saved_tensors
+        of_mask = None if x is None else _mask_gradient(ctx.operator, x, gradient)
+        return ctx.operator.adjoint(gradient), of_mask, None
+
+
+class _Adjoint(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, y: Tensor, mask: Tensor, operator: Operator) -> Tensor:
+        ctx.operator = operator
+        ctx.save_for_backward(y if mask.requires_grad else None)
+        x, masks = y.new_zeros(operator.cube_shape), operator.band_masks
+        for band, offset, share in operator.taps:
+            x[band].addcmul_(operator.window(y, offset), masks[band], value=share)
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        (y,) = ctx.saved_tensors
+        of_mask = None if y is None else _mask_gradient(ctx.operator, gradient, y)
+        return ctx.operator.forward(gradient), of_mask, None
+
+
+def _mask_gradient(operator: Operator, x: Tensor, y: Tensor) -> Tensor:
+    """The gradient of ⟨y, Hx⟩, in which the mask and the cube play the same part."""
+    return operator.with_mask(x).adjoint(y).sum_to_size(operator.mask.shape)

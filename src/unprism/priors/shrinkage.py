@@ -25,23 +25,31 @@ class Wiener:
 
     def __call__(self, noisy: Tensor, guide: Tensor) -> Tensor:
         ratio = (guide @ self.dct.T).square_() @ self.pooling
-        return (noisy @ self.dct.T).mul_(ratio).div_(ratio.add_(1)) @ self.dct
+        return (noisy @ self.dct.T).mul_(ratio).div_(ratio + 1) @ self.dct
 
 
 def leading_axes(scatter: Tensor, count: int) -> Tensor:
-    """Nearly the leading eigenvectors of each matrix, as rows; the matrices are overwritten.
+    """Nearly the leading eigenvectors of each matrix, as rows.
 
     This is a pivoted Cholesky factorization, orthogonalised: far cheaper than `eigh`, which also
     waits on the host. The ridge keeps the axes orthogonal where a tile has fewer colours.
     """
     diagonal = scatter.diagonal(dim1=1, dim2=2)
-    diagonal += 1e-5 * diagonal.sum(1, keepdim=True) + 1e-9
+    scatter = scatter + torch.diag_embed(
+        (1e-5 * diagonal.sum(1, keepdim=True) + 1e-9).expand_as(diagonal)
+    )
     axes = []
     for k in range(count):
-        pivot = diagonal.argmax(1)[:, None, None].expand(-1, 1, scatter.shape[2])
+        pivot = (
+            scatter.diagonal(dim1=1, dim2=2)
+            .argmax(1)[:, None, None]
+            .expand(-1, 1, scatter.shape[2])
+        )
         axis = F.normalize(scatter.gather(1, pivot), dim=2, eps=1e-30)
         axes.append(axis)
         if k + 1 < count:
             image = axis @ scatter
-            scatter.addcmul_(image.mT, image / (image * axis).sum(2, keepdim=True), value=-1)
+            scatter = scatter.addcmul(
+                image.mT, image / (image * axis).sum(2, keepdim=True), value=-1
+            )
     return torch.cat(axes, dim=1)

@@ -1,9 +1,20 @@
-"""The nested ADMM, on tensors. It knows no paths and never sees a ground truth."""
+"""The methods, on tensors. They know no paths and never see a ground truth."""
 
-from unprism.solvers.nested import Solver
+from unprism.solvers.methods import Gap, InnerAdmm, NestedAdmm, NetworkAlone, Settings
 from unprism.solvers.presets import PRESETS, VIDEO_PRESETS
-from unprism.solvers.problem import Measurement
-from unprism.solvers.settings import Settings
+from unprism.solvers.result import Result
+from unprism.solvers.solver import Solver
 from unprism.solvers.state import State
 
-__all__ = ["PRESETS", "VIDEO_PRESETS", "Measurement", "Settings", "Solver", "State"]
+__all__ = [
+    "PRESETS",
+    "VIDEO_PRESETS",
+    "Gap",
+    "InnerAdmm",
+    "NestedAdmm",
+    "NetworkAlone",
+    "Result",
+    "Settings",
+    "Solver",
+    "State",
+]

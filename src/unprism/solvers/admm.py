@@ -1,46 +1,45 @@
 """Scaled-form ADMM (Boyd et al., 2011), which both loops use."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-Prox = Callable[[Tensor], Tensor]
+from unprism.filters import rms
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Admm:
-    """min f(x) + g(v) subject to x = v, with penalty r and scaled dual u.
+    """An iterate for min f(z) + g(u) subject to z = u, with penalty r and scaled dual v.
 
-    `step` takes the two proximal maps, such as p ↦ argmin f(x) + r/2 |x - p|². It replaces
-    tensors and never writes into them, so a reference to an earlier iterate stays valid.
+        z ← argmin f(z) + r/2 |z - centre|²     centre = u + v
+        u ← argmin g(u) + r/2 |u - point|²      point  = u + relaxation · (z - u) - v
+        v ← u - point
+
+    The caller solves the two subproblems. The outer loop calls z, u and v x, T and b.
     """
 
-    x: Tensor
-    v: Tensor
+    z: Tensor
     u: Tensor
+    v: Tensor
     penalty: float
     relaxation: float = 1.0
 
-    def __post_init__(self) -> None:
-        self.previous = self.v
+    def centre(self) -> Tensor:
+        return self.u + self.v
 
-    def step(self, prox_f: Prox, prox_g: Prox) -> None:
-        self.x = prox_f(self.v - self.u)
-        point = torch.lerp(self.v, self.x, self.relaxation).add_(self.u)
-        self.previous, self.v = self.v, prox_g(point)
-        self.u = point - self.v
+    def point(self, z: Tensor) -> Tensor:
+        return torch.lerp(self.u, z, self.relaxation).sub_(self.v)
 
-    def set_penalty(self, penalty: float) -> None:
-        """Change r while the unscaled dual r·u stays what it is."""
-        if penalty != self.penalty:
-            self.u, self.penalty = self.u * (self.penalty / penalty), penalty
+    def advanced(self, z: Tensor, point: Tensor, u: Tensor) -> "Admm":
+        return Admm(z, u, u - point, self.penalty, self.relaxation)
 
-    def residuals(self) -> tuple[Tensor, Tensor]:
+    def with_penalty(self, penalty: float) -> "Admm":
+        """Change r while the unscaled dual r·v stays what it is."""
+        if penalty == self.penalty:
+            return self
+        return replace(self, v=self.v * (self.penalty / penalty), penalty=penalty)
+
+    def residuals(self, previous_u: Tensor) -> tuple[Tensor, Tensor]:
         """The last step's primal and dual residuals, as rms values that stay on the device."""
-        return rms(self.x - self.v), self.penalty * rms(self.v - self.previous)
-
-
-def rms(values: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(values) / values.numel() ** 0.5
+        return rms(self.z - self.u), self.penalty * rms(self.u - previous_u)

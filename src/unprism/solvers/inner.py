@@ -1,108 +1,87 @@
-"""The x step: min ½ Σ w (y - Hx)² + λ R(x) + μ/2 |x - anchor|², on x = E z."""
+"""The inner loops, for min ½ Σ w (y - Hx)² + λ R(x) + μ/2 |x - T - b|² on x = Ez.
 
+They change none of their arguments, and autograd can follow them: training runs them too.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
-from unprism.optics import Operator
-from unprism.optics.gram import Gram
-from unprism.priors.basis import Basis
 from unprism.priors.regularizers import Denoiser
 from unprism.solvers.admm import Admm
+from unprism.solvers.data_step import DataSolution, DataStep
 
-# The slack of a pixel of no weight: large beside HHᵀ, and far from float32's limits.
-NO_WEIGHT = 1e8
-
-
-class DataStep:
-    """c ↦ argmin ½ Σ w (y - HEz - Ad - dark)² + penalty/2 (|z - c|² + |d|²), exactly.
-
-    With `free_dark`, the level that the detector reads without light is solved for too.
-    d is the error of a mask that has moved, and A is `mask_error`: H with the light that passes
-    one unit of d for its mask. A pixel of the mask errs alike in all bands that a prism spreads.
-    """
-
-    def __init__(
-        self,
-        y: Tensor,
-        operator: Operator,
-        basis: Basis,
-        weights: Tensor,
-        penalty: float,
-        mask_error: Operator | None = None,
-        free_dark: bool = False,
-    ) -> None:
-        self.y, self.operator, self.basis = y, operator, basis
-        self.used = weights > 0
-        slack = torch.where(self.used, penalty / weights, NO_WEIGHT).clamp(max=NO_WEIGHT)
-        self.mask_error, self.multiplier = mask_error, torch.zeros_like(y)
-        self.error_basis = Basis(
-            y.new_ones(len(operator.offsets), 1) if any(operator.offsets) else None
-        )
-        terms = [(mask_error, self.error_basis.covariance)] if mask_error else []
-        self.gram = Gram([(operator, basis.covariance), *terms], slack)
-        self.dark = y.new_zeros(1)
-        self.of_dark = self.gram.solve(self.used.to(y)) * self.used if free_dark else None
-
-    def residual(self, z: Tensor) -> Tensor:
-        return self.y - self.operator.forward(self.basis.to_cube(z))
-
-    def correction(self, residual: Tensor) -> Tensor:
-        self.multiplier = self.gram.solve(residual * self.used)
-        if self.of_dark is not None:
-            self.dark = (self.of_dark * residual).sum()[None] / self.of_dark.sum()
-            self.multiplier -= self.dark * self.of_dark
-        return self.basis.gradient_to_coefficients(self.operator.adjoint(self.multiplier))
-
-    def blamed_on_mask(self) -> Tensor | float:
-        """Ad of the last step."""
-        if not self.mask_error:
-            return 0.0
-        error = self.error_basis.gradient_to_coefficients(self.mask_error.adjoint(self.multiplier))
-        return self.mask_error.forward(self.error_basis.to_cube(error))
-
-    def __call__(self, centre: Tensor) -> Tensor:
-        return self.correction(self.residual(centre)).add_(centre)
+Tick = Callable[[], None]
 
 
-@dataclass(eq=False)
-class InnerAdmm:
-    """Splits z = u; the engine's x is the data step's result, and its v the denoiser's."""
+def no_tick() -> None:
+    pass
 
-    engine: Admm
-    data: DataStep
-    denoise: Denoiser
-    anchor: Tensor | None
+
+@dataclass(frozen=True, eq=False)
+class Coupling:
+    """The outer loop's pull, μ/2 |z - target|²."""
+
+    target: Tensor
     mu: float
 
-    def step(self) -> Tensor:
-        self.engine.step(self._fit_data, self._denoise)
-        return self.engine.v
 
-    def _fit_data(self, point: Tensor) -> Tensor:
-        if self.anchor is not None:
-            point = point.lerp(self.anchor, self.mu / (self.engine.penalty + self.mu))
-        return self.data(point)
-
-    def _denoise(self, noisy: Tensor) -> Tensor:
-        return self.denoise(noisy, self.engine.x.lerp(self.engine.v, 0.5))
+@dataclass(frozen=True, eq=False)
+class InnerResult:
+    u: Tensor  # the last denoised iterate
+    v: Tensor  # the scaled dual; for GAP, the sum of the residuals
+    solution: DataSolution  # of the last data step
+    mean: Tensor | None  # of the denoised iterates, if it was asked for
+    residuals: tuple[Tensor, Tensor] | None = None  # ADMM's, primal and dual
 
 
-@dataclass(eq=False)
-class Gap:
-    """Accelerated generalized alternating projection (Yuan, 2016), the usual baseline."""
+def inner_loop(
+    data: DataStep,
+    denoise: Denoiser,
+    admm: Admm,
+    steps: int,
+    coupling: Coupling | None = None,
+    averaged: bool = False,
+    tick: Tick = no_tick,
+) -> InnerResult:
+    """The inner ADMM. With a coupling, the data step's penalty must be η + μ."""
+    total = None
+    for _ in range(steps):
+        centre, previous_u = admm.centre(), admm.u
+        if coupling:
+            centre = centre.lerp(coupling.target, coupling.mu / (admm.penalty + coupling.mu))
+        solution = data(centre)
+        point, guide = admm.point(solution.z), solution.z.lerp(admm.u, 0.5)
+        admm = admm.advanced(solution.z, point, denoise(point, guide))
+        total = _accumulate(total, admm.u) if averaged else None
+        tick()
+    mean = None if total is None else total / steps
+    return InnerResult(admm.u, admm.v, solution, mean, admm.residuals(previous_u))
 
-    z: Tensor
-    carried: Tensor
-    data: DataStep
-    denoise: Denoiser
 
-    def step(self) -> Tensor:
-        data = self.data
-        # What the dark level and the mask's error explain would pile up if it were carried.
-        explained = data.dark + data.blamed_on_mask()
-        residual = data.residual(self.z)
-        self.carried = self.carried + (residual - explained) * data.used
-        self.z = self.denoise(self.z + data.correction(residual + self.carried), self.z)
-        return self.z
+def gap_loop(
+    data: DataStep,
+    denoise: Denoiser,
+    u: Tensor,
+    v: Tensor,
+    steps: int,
+    averaged: bool = False,
+    tick: Tick = no_tick,
+) -> InnerResult:
+    """Accelerated generalized alternating projection (Yuan, 2016): v is added to y."""
+    total, not_from_scene = None, u.new_zeros(())
+    for _ in range(steps):
+        residual = data.residual(u)
+        # What the dark level and the mask's error explain would pile up if it were summed.
+        v = v + (residual - not_from_scene)
+        solution = data(u, residual + v)
+        not_from_scene = solution.dark + data.mask_error(solution)
+        u = denoise(solution.z, u)
+        total = _accumulate(total, u) if averaged else None
+        tick()
+    return InnerResult(u, v, solution, None if total is None else total / steps)
+
+
+def _accumulate(total: Tensor | None, u: Tensor) -> Tensor:
+    return u.clone() if total is None else total.add_(u)

@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 
+from unprism.calibration import SelfCalibration
 from unprism.priors.basis import Subspace
 from unprism.priors.networks.paper_unet import PaperUnet
 from unprism.priors.networks.small_unet import SmallUnet
 from unprism.priors.regularizers.motion import Motion
 from unprism.priors.regularizers.tiles import Tiles
 from unprism.priors.regularizers.tv import Tv
-from unprism.solvers.settings import Calibration, Fit, Settings
+from unprism.solvers.methods import Gap, InnerAdmm, NestedAdmm, NetworkAlone, Settings
+from unprism.solvers.network import NetworkFit
 
-_FAST = Settings(
+_FAST = InnerAdmm(
     rounds=12,
     steps=12,
     prior=Tiles(),
@@ -22,14 +24,18 @@ _FAST = Settings(
     average=0.25,
 )
 # A stronger tie to the network costs quality: see the ablation in docs/benchmarks.md.
-_DEFAULT = replace(
-    _FAST,
+_DEFAULT = NestedAdmm(
     rounds=22,
     steps=15,
+    prior=Tiles(),
+    eta=0.002,
+    relaxation=1.9,
+    nonnegative=True,
+    average=0.25,
     strength=(0.09, 0.027),  # many steps at a higher strength can settle on a misplaced glint
     subspace=Subspace(rank=28, decay=0.95),
     network=SmallUnet(),
-    fit=Fit(
+    fit=NetworkFit(
         steps=10,
         mu=(1e-6, 2e-5),
         rho=1e-8,
@@ -40,19 +46,19 @@ _DEFAULT = replace(
         batch=2,
     ),
 )
-_UNWEIGHTED = Calibration(estimate_dark=False, estimate_noise=False, noise_gain=0)
+_UNWEIGHTED = SelfCalibration(estimate_dark=False, estimate_noise=False, noise_gain=0)
 
-PRESETS = {
+PRESETS: dict[str, Settings] = {
     "fast": _FAST,
     "default": _DEFAULT,
     "best": replace(_DEFAULT, rounds=32, steps=16, prior=Tiles(grids=4, colours=5)),
-    "paper": Settings(
+    "paper": NestedAdmm(
         rounds=60,
         steps=1,
         strength=(0.1, 0.1 * 0.99**59),
         eta=0.0,
         network=PaperUnet(),
-        fit=Fit(
+        fit=NetworkFit(
             steps=(500,) * 10 + (700,) * 20 + (1200,),
             mu=(0.01, 0.01 * 0.998**59),
             rho=0.001,
@@ -64,29 +70,22 @@ PRESETS = {
         result="network",
         recorded_peak=True,
     ),
-    "gap-tv": Settings(
-        rounds=10, steps=10, inner="gap", prior=Tv(), eta=1e-6, calibration=_UNWEIGHTED
-    ),
-    "admm-tv": Settings(rounds=10, steps=10, prior=Tv(warm=True), strength=(0.3, 0.05)),
-    "dip": Settings(
+    "gap-tv": Gap(rounds=10, steps=10, prior=Tv(), eta=1e-6, calibration=_UNWEIGHTED),
+    "admm-tv": InnerAdmm(rounds=10, steps=10, prior=Tv(warm=True), strength=(0.3, 0.05)),
+    "dip": NetworkAlone(
         rounds=12,
-        steps=0,
         network=SmallUnet(depth=3, residual=False),
-        fit=Fit(steps=50, mu=0.0, learning_rate=(1e-2, 2e-3)),
+        fit=NetworkFit(steps=50, mu=0.0, learning_rate=(1e-2, 2e-3)),
         calibration=_UNWEIGHTED,
-        result="network",
     ),
 }
 
 # Frames are alike along the motion, not at a fixed pixel as bands are.
-_VIDEO_CHANGES = {
-    "fast": (Motion(grids=1, references=1), 12, 12),
-    "default": (Motion(), 16, 14),
-    "best": (Motion(grids=4, references=3, reach=14), 18, 14),
-}
-VIDEO_PRESETS = PRESETS | {
-    name: replace(
-        PRESETS[name], prior=prior, rounds=rounds, steps=steps, subspace=None, relaxation=1.3
-    )
-    for name, (prior, rounds, steps) in _VIDEO_CHANGES.items()
+_VIDEO_DEFAULT = replace(
+    _DEFAULT, rounds=16, steps=14, prior=Motion(), subspace=None, relaxation=1.3
+)
+VIDEO_PRESETS: dict[str, Settings] = PRESETS | {
+    "fast": replace(_FAST, prior=Motion(grids=1, references=1), subspace=None, relaxation=1.3),
+    "default": _VIDEO_DEFAULT,
+    "best": replace(_VIDEO_DEFAULT, rounds=18, prior=Motion(grids=4, references=3, reach=14)),
 }

@@ -1,8 +1,13 @@
 """All that a solve carries from one round to the next."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
 
+import torch
 from torch import Tensor
+
+from unprism.calibration import Calibration
+from unprism.solvers.network import NetworkState
 
 
 @dataclass(frozen=True, eq=False)
@@ -11,18 +16,29 @@ class State:
 
     Cubes are in the solver's units: times `scale`, they are in the snapshot's. Each round's
     random numbers follow from the seed and the round's number, so that is the random state.
-
-    x, output, b   the estimate, T_Θ(e) and the outer scaled dual
-    v              the inner scaled dual (for GAP, the accumulated snapshot)
-    mean           the running mean of inner iterates
-    theta, adam    the network's weights, and Adam's two moments, flattened
-    noise          the estimated variance of noise and model error at each detector pixel
-    dark           the level that the detector reads without light
-    pose           how the mask was moved: see optics.warp
-    held_out_error y - Hx on held-out pixels, from before they joined the fit
     """
 
     round: int
     scale: float
-    tensors: dict[str, Tensor]
-    history: list[dict[str, float]] = field(default_factory=list)
+    x: Tensor
+    v: Tensor  # the inner loop's scaled dual; for GAP, the sum of the residuals
+    b: Tensor  # the outer loop's scaled dual
+    calibrations: tuple[Calibration, ...]  # one for each view
+    network: NetworkState | None = None
+    mean: Tensor | None = None  # of the inner iterates, in the rounds that are averaged
+    history: tuple[dict[str, float], ...] = ()  # each round's figures
+
+    def to(self, device: torch.device) -> "State":
+        """On this device, and cut off from autograd's graph."""
+        return _moved(self, device)
+
+
+def _moved(value: Any, device: torch.device) -> Any:
+    if isinstance(value, Tensor):
+        return value.detach().to(device)
+    if isinstance(value, tuple):
+        return tuple(_moved(item, device) for item in value)
+    if is_dataclass(value) and not isinstance(value, type):
+        parts = {field.name: _moved(getattr(value, field.name), device) for field in fields(value)}
+        return replace(value, **parts)
+    return value

@@ -5,6 +5,8 @@ from typing import Protocol, runtime_checkable
 import torch
 from torch import nn
 
+SIDE_MULTIPLE = 16
+
 
 @runtime_checkable
 class Architecture(Protocol):

@@ -72,9 +72,8 @@ class _Tiling:
         guide -= guide.mean(1, keepdim=True)
         axes = leading_axes(guide.mT @ guide, colours)
         kept = self.wiener(axes @ noisy.mT, axes @ guide.mT)
-        clean = torch.baddbmm(noisy.mean(1, keepdim=True), kept.mT, axes, out=noisy)
+        clean = torch.baddbmm(noisy.mean(1, keepdim=True), kept.mT, axes)
 
-        picture = guide.view(tall, size, wide, size, rank)
-        picture.copy_(clean.view(tall, wide, size, size, rank).transpose(1, 2))
-        picture = picture.view(tall * size, wide * size, rank)
+        picture = clean.view(tall, wide, size, size, rank).transpose(1, 2)
+        picture = picture.reshape(tall * size, wide * size, rank)
         return picture[down : down + self.rows, right : right + self.cols].flatten(0, 1)

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from unprism.errors import require
 from unprism.priors.basis import Basis
-from unprism.priors.differences import differences, differences_adjoint
 from unprism.priors.regularizers import Denoiser
 
 
@@ -32,15 +31,33 @@ class Tv:
 
         def denoise(noisy: Tensor, guide: Tensor) -> Tensor:
             noisy = noisy.contiguous()
-            clean = noisy - differences_adjoint(dual) if self.warm else noisy
+            clean = noisy - _differences_adjoint(dual) if self.warm else noisy
             if not self.warm:
                 dual.zero_()
             for _ in range(self.steps):
-                slope = differences(clean)
+                slope = _differences(clean)
                 size = torch.addcmul(slope[0].square(), slope[1], slope[1])
                 size = size.sum(0) if self.coupled else size
                 dual.add_(slope, alpha=0.25).div_(size.sqrt_().mul_(0.25 / strength).add_(1))
-                clean = noisy - differences_adjoint(dual)
+                clean = noisy - _differences_adjoint(dual)
             return clean
 
         return denoise
+
+
+def _differences(z: Tensor) -> Tensor:
+    """(right and down, channel, row, col); zero where a pixel has no such neighbour."""
+    result = z.new_zeros(2, *z.shape)
+    torch.sub(z[:, :, 1:], z[:, :, :-1], out=result[0, :, :, :-1])
+    torch.sub(z[:, 1:], z[:, :-1], out=result[1, :, :-1])
+    return result
+
+
+def _differences_adjoint(flows: Tensor) -> Tensor:
+    right, down = flows[0, :, :, :-1], flows[1, :, :-1]
+    z = torch.zeros_like(flows[0])
+    z[:, :, 1:] += right
+    z[:, :, :-1] -= right
+    z[:, 1:] += down
+    z[:, :-1] -= down
+    return z

@@ -10,10 +10,10 @@ from itertools import product
 import torch
 from torch import Tensor
 
+from unprism.calibration.scaled_view import ScaledView
 from unprism.errors import MismatchError
 from unprism.filters import blur, weighted_blur
 from unprism.optics import Operator
-from unprism.solvers.problem import Problem
 
 REACH = 3
 # Moving the mask by one dispersion step only relabels the bands, bar the two at the ends.
@@ -28,9 +28,9 @@ def detail(images: Tensor) -> Tensor:
 
 
 class Pattern:
-    def __init__(self, problem: Problem) -> None:
-        valid = problem.valid.float()
-        fine = (problem.y - weighted_blur(problem.y, valid, 1.0)) * valid
+    def __init__(self, view: ScaledView) -> None:
+        valid = view.valid.float()
+        fine = (view.y - weighted_blur(view.y, valid, 1.0)) * valid
         power = blur(fine.square(), 3.0)
         # Evened out, so that a few strong edges do not outvote the smooth regions.
         self.contrast = fine / (power + 0.05 * power.mean() + 1e-20).sqrt()

@@ -1,18 +1,18 @@
 """Estimates how the mask has moved since it was photographed. See optics.warp for a pose."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from unprism.calibration.options import SelfCalibration
+from unprism.calibration.pattern import Pattern, detail, ridge_solve
+from unprism.calibration.scaled_view import ScaledView
 from unprism.filters import blur
 from unprism.optics import Operator
 from unprism.optics.warp import BLUR, POSE_SIZE, SOFTNESS, corner_distance, from_outside, warp
-from unprism.solvers.inner import DataStep
-from unprism.solvers.pattern import Pattern, detail, ridge_solve
-from unprism.solvers.problem import Problem
-from unprism.solvers.settings import Calibration
 
 NUDGE = 0.02
 # A pose is believed if it explains this share of what the unmoved mask leaves unexplained,
@@ -29,29 +29,29 @@ BLUR_PULL = 0.01
 RIM_DOUBT, ALIASING_DOUBT = 5.0, 2.5
 
 
-def first_pose(problem: Problem, calibration: Calibration) -> Tensor:
+def first_pose(view: ScaledView, options: SelfCalibration) -> Tensor:
     """Check that the mask fits at all, and find its pose from the snapshot alone."""
-    operator = problem.operator
+    operator = view.operator
     unmoved = pose = operator.mask.new_zeros(POSE_SIZE)
     patterned = bool(detail(operator.mask).abs().max() > 1e-4)
-    if not (patterned and (calibration.check or calibration.align)):
+    if not (patterned and (options.check or options.align)):
         return unmoved
-    pattern = Pattern(problem)
+    pattern = Pattern(view)
     move, share = pattern.best_move(operator, pose[:2])
     _, unmoved_share = pattern.fit(pattern.regressors(operator, detail(operator.mask)))
     pose = _descend(pattern, operator, _moved(pose, move))
     if pose.any():
         # A large sub-pixel shift can hide which whole step is right, so look again.
-        move, share = pattern.best_move(posed(problem, pose), pose[:2])
+        move, share = pattern.best_move(posed(view, pose), pose[:2])
         pose = _descend(pattern, operator, _moved(pose, move)) if any(move) else pose
-    if calibration.check:
+    if options.check:
         pattern.check(operator, share)
     chance = OVER_CHANCE * 10 / pattern.contrast.numel()
     if share - unmoved_share < max(chance, 0.002 * share):
         pose = unmoved
-    if calibration.check:
-        pattern.check_step(posed(problem, pose))
-    return pose if calibration.align else unmoved
+    if options.check:
+        pattern.check_step(posed(view, pose))
+    return pose if options.align else unmoved
 
 
 def _moved(pose: Tensor, move: tuple[int, int]) -> Tensor:
@@ -80,20 +80,32 @@ def _linearize(mask: Tensor, pose: Tensor, count: int) -> tuple[Tensor, list[Ten
     return moved, [(warp(mask, pose + nudge) - moved) / NUDGE for nudge in nudges[:count]]
 
 
-def refine(problem: Problem, pose: Tensor, x: Tensor, data: DataStep, index: int) -> Tensor:
-    """One Gauss-Newton step on y - Hx, in the metric in which the data step sees that residual."""
+def refine(
+    view: ScaledView,
+    pose: Tensor,
+    operator: Operator,
+    y: Tensor,
+    x: Tensor,
+    used: Tensor,
+    whiten: Callable[[Tensor], Tensor],
+    index: int,
+) -> Tensor:
+    """One Gauss-Newton step on y - Hx, in the metric `whiten` in which the data step sees it.
+
+    `operator` is H at this pose, and y has no dark level.
+    """
     moving = bool(pose.any())
     # Without a spread on the detector, the estimate's own spectral error would pass for a shift.
-    if not (moving or (index == TEST_ROUND and any(problem.operator.offsets))):
+    if not (moving or (index == TEST_ROUND and operator.disperses)):
         return pose
-    operator, smooth = data.operator, blur(x, 1.5)
-    residual = (data.y - data.dark - operator.forward(smooth)) * data.used
-    whitened = data.gram.solve(residual)
+    smooth = blur(x, 1.5)
+    residual = (y - operator.forward(smooth)) * used
+    whitened = whiten(residual)
     power = blur(whitened.square(), 3.0)
-    trust = data.used / (power + 0.05 * power.median() + 1e-20).sqrt()
-    _, slopes = _linearize(problem.operator.mask, pose, POSE_SIZE)
-    moves = torch.stack([operator.with_mask(slope).forward(smooth) * data.used for slope in slopes])
-    moves = torch.stack([(data.gram.solve(move) * trust).flatten() for move in moves])
+    trust = used / (power + 0.05 * power.median() + 1e-20).sqrt()
+    _, slopes = _linearize(view.operator.mask, pose, POSE_SIZE)
+    moves = torch.stack([operator.with_mask(slope).forward(smooth) * used for slope in slopes])
+    moves = torch.stack([(whiten(move) * trust).flatten() for move in moves])
     target = (whitened * trust).flatten()
     normal, projection = moves @ moves.T, moves @ target
     gain = float(ridge_solve(normal, projection) @ projection / (target @ target + 1e-20))
@@ -117,15 +129,15 @@ def _solve_within(normal: Tensor, right: Tensor, lowest: Tensor, highest: Tensor
     return right.new_tensor(x)
 
 
-def posed(problem: Problem, pose: Tensor) -> Operator:
+def posed(view: ScaledView, pose: Tensor) -> Operator:
     """H with the mask at this pose."""
-    operator = problem.operator
+    operator = view.operator
     return operator.with_mask(warp(operator.mask, pose)) if pose.any() else operator
 
 
-def mask_doubt(problem: Problem, pose: Tensor) -> Tensor:
+def mask_error_std(view: ScaledView, pose: Tensor) -> Tensor:
     """The rms error to allow for at each pixel of the mask at this pose."""
-    mask = problem.operator.mask
+    mask = view.operator.mask
     variance = RIM_DOUBT**2 * mask.var() * from_outside(mask, pose).square()
     if pose[SOFTNESS] < 0:
         # Sharper than a spline: the mask has detail between its pixels that the photograph lacks.

@@ -1,0 +1,109 @@
+"""A view with what is known of its camera: what a round solves with, and learns more of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from unprism.calibration import alignment
+from unprism.calibration.findings import Calibration
+from unprism.calibration.noise import (
+    estimate_variance,
+    fidelity_weights,
+    first_variance,
+    relative_error,
+)
+from unprism.calibration.options import SelfCalibration
+from unprism.calibration.scaled_view import ScaledView
+from unprism.filters import blur
+from unprism.optics import Operator
+
+
+@dataclass(frozen=True, eq=False)
+class CalibratedView:
+    """While `calibrating`, pixels are held out, and the noise and the pose are estimated."""
+
+    view: ScaledView
+    found: Calibration
+    options: SelfCalibration
+    calibrating: bool
+
+    @cached_property
+    def operator(self) -> Operator:
+        return alignment.posed(self.view, self.found.pose)
+
+    @cached_property
+    def y(self) -> Tensor:
+        """The snapshot less its dark level."""
+        return self.view.y - self.found.dark
+
+    @property
+    def holds_out(self) -> bool:
+        return self.calibrating and self.options.holdout > 0
+
+    @cached_property
+    def fitted(self) -> Tensor:
+        return self.view.valid & ~self.view.held_out if self.holds_out else self.view.valid
+
+    def weights(self, strength: float, eta: float) -> Tensor:
+        variance = self.options.noise_gain * self.found.variance
+        return fidelity_weights(variance, self.fitted, strength, eta)
+
+    def cube_noise(self) -> Tensor:
+        """The standard deviation that the detector's noise causes in each value of the cube."""
+        gain = self.operator.cube_shape[0] * self.operator.mask.square().mean()
+        return (self.options.noise_gain * self.found.variance.mean() / gain).sqrt()
+
+    def mask_error(self, x: Tensor, strength: float) -> Operator | None:
+        """A in y = Hx + Ad, for an error d of a moved mask that has the prior's `strength`."""
+        if not (self.options.noise_gain and self.found.pose.any()):
+            return None
+        std = alignment.mask_error_std(self.view, self.found.pose)
+        std = std * (self.options.noise_gain**0.5 / strength)
+        # Blurred, or a pixel that is wrongly black would leave no room for an error, and stay so.
+        return self.operator.with_mask(blur(x, 1.5) * std)
+
+
+def first_calibration(
+    view: ScaledView, options: SelfCalibration, pose: Tensor, residual: Tensor
+) -> Calibration:
+    """`residual` is y - Hx for the start."""
+    variance = torch.full_like(view.y, view.declared_variance)
+    if options.estimate_noise and not view.declared_variance:
+        variance = first_variance(view, residual)
+    return Calibration(pose, view.y.new_full((1,), view.first_dark), variance)
+
+
+def with_residual(
+    camera: CalibratedView,
+    x: Tensor,
+    more_dark: Tensor | float = 0.0,
+    mask_error: Tensor | float = 0.0,
+) -> tuple[Calibration, dict[str, Tensor]]:
+    """What a fit of x to the snapshot shows of the noise, and the round's figures of that fit."""
+    view, found = camera.view, replace(camera.found, dark=camera.found.dark + more_dark)
+    residual = view.y - found.dark - camera.operator.forward(x) - mask_error
+    figures = {"residual": relative_error(residual, view.y, camera.fitted)}
+    if camera.holds_out:
+        figures["held_out_error"] = relative_error(residual, view.y, view.held_out)
+        found = replace(found, held_out_error=residual * view.held_out)
+        if camera.options.estimate_noise:
+            found = replace(found, variance=estimate_variance(view, residual, camera.fitted))
+    return found, figures
+
+
+def refined_pose(
+    camera: CalibratedView,
+    x: Tensor,
+    more_dark: Tensor,
+    whiten: Callable[[Tensor], Tensor],
+    index: int,
+) -> Tensor:
+    """The pose after round `index`."""
+    pose = camera.found.pose
+    if not (camera.calibrating and camera.options.align):
+        return pose
+    y = camera.y - more_dark
+    return alignment.refine(camera.view, pose, camera.operator, y, x, camera.fitted, whiten, index)

@@ -1,0 +1,84 @@
+"""A view as the solver sees it: in its own units, with pixels to trust and to hold out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unprism.calibration.dark import first_dark, local_brightness
+from unprism.calibration.options import SelfCalibration
+from unprism.errors import require
+from unprism.optics import Operator, View
+
+# A scene's peak over the bright end of its blurred, flat-fielded snapshot, typically.
+PEAK_OVER_BRIGHT = 2.0
+# A small snapshot holds out a larger share, so that the error's mean is steady.
+FEWEST_HELD_OUT, LARGEST_RAISED_SHARE = 200, 0.1
+# The same pixels are held out for every seed and preset, so that their errors can be compared.
+HELD_OUT_SEED = 20210828
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledView:
+    """The mask is scaled to a peak of 1, and y so that the scene spans about [0, 1]."""
+
+    y: Tensor  # zero where it is not valid
+    operator: Operator
+    valid: Tensor
+    held_out: Tensor
+    brightness: Tensor  # the grey level that would give y, around each detector pixel
+    scale: float  # the solver's unit of x, in the snapshot's units
+    y_scale: float  # the same for y
+    first_dark: float
+    finds_dark: bool
+    declared_variance: float
+
+
+def scale_view(
+    view: View, options: SelfCalibration, device: torch.device, peak: float | None = None
+) -> ScaledView:
+    """Without a `peak`, the scene's range is estimated from the snapshot."""
+    operator, valid = view.operator, view.y.isfinite()
+    require(
+        tuple(valid.shape) == operator.detector_shape,
+        f"the snapshot is {tuple(valid.shape)}, but the optics give {operator.detector_shape}",
+    )
+    mask_peak = float(operator.mask.max())
+    require(mask_peak > 0, "the mask lets no light through")
+    operator = operator.with_mask(operator.mask.float() / mask_peak)
+    y = view.y.double().where(valid, 0) / mask_peak
+    require(y.sum() > 0, "the snapshot holds no light: its usable pixels sum to zero or less")
+
+    flat_field, weights = operator.flat_field().double(), valid.double()
+    dark = None
+    if options.estimate_dark:
+        dark = first_dark(y, flat_field, weights, operator.disperses)
+    brightness = local_brightness(y - (dark or 0.0), flat_field, weights)
+    scale = peak or PEAK_OVER_BRIGHT * _bright_end(brightness)
+    return ScaledView(
+        y=(y / scale).float().to(device),
+        operator=operator.with_mask(operator.mask.to(device)),
+        valid=valid.to(device),
+        held_out=(_held_out(valid.shape, options.holdout) & valid).to(device),
+        brightness=(brightness / scale).float().to(device),
+        scale=scale,
+        y_scale=scale * mask_peak,
+        first_dark=(dark or 0.0) / scale,
+        finds_dark=dark is not None,
+        declared_variance=((view.sigma or 0) / (scale * mask_peak)) ** 2,
+    )
+
+
+def _held_out(shape: torch.Size, share: float) -> Tensor:
+    if share:
+        share = max(share, min(LARGEST_RAISED_SHARE, FEWEST_HELD_OUT / shape.numel()))
+    draws = np.random.RandomState(HELD_OUT_SEED).random_sample(tuple(shape))
+    return torch.from_numpy(draws < share)
+
+
+def _bright_end(brightness: Tensor) -> float:
+    """Near the maximum, but not moved by a glint or a hot pixel; the mean covers point sources."""
+    values = brightness.flatten()
+    high = values.kthvalue(max(1, int(0.99 * len(values)))).values
+    return float(torch.maximum(high, values.abs().mean()))

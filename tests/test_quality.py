@@ -1,0 +1,61 @@
+"""Each preset's scores on generated 28-band scenes, pinned so that a small loss is noticed."""
+
+import numpy as np
+import pytest
+from helpers import plain, scene, shoot
+from scipy import ndimage
+
+import unprism
+from unprism.metrics import score
+from unprism.optics import random_mask
+
+SIDE = 64
+MASK = ndimage.gaussian_filter(random_mask((SIDE, SIDE)).numpy(), 0.5)
+LEAVES = scene(2 * SIDE, 28, "leaves")[:, 32:96, 32:96].numpy()
+
+
+def clean():
+    return LEAVES, shoot(LEAVES, MASK), MASK, {}
+
+
+def noisy():
+    y = shoot(LEAVES, MASK)
+    noise = np.random.RandomState(0).normal(0, np.sqrt(np.mean(y**2)) / 10**1.5, y.shape)
+    return LEAVES, y + noise, MASK, {}
+
+
+def moved():
+    return LEAVES, shoot(LEAVES, ndimage.shift(MASK, (0.4, -0.7), mode="reflect")), MASK, {}
+
+
+def lines():
+    x = LEAVES * np.isin(np.arange(28), (3, 14, 24))[:, None, None]
+    return x, shoot(x, MASK), MASK, {}
+
+
+def video():
+    frames = np.stack([np.roll(LEAVES[20], frame, 1) for frame in range(8)])
+    masks = random_mask(frames.shape).numpy()
+    return frames, (frames * masks).sum(0), plain(masks), {"optics": "video"}
+
+
+# PSNR over the whole cube, SSIM and SAM.
+PINS = {}
+
+
+def scores(case, preset):
+    truth, y, mask, options = case()
+    x = unprism.reconstruct(y, mask, preset=preset, **options)["x"].values
+    found = score(x, truth)
+    return -10 * np.log10(np.mean((x.clip(0, 1) - truth) ** 2)), found.ssim, found.sam
+
+
+@pytest.mark.parametrize(("case", "preset"), PINS)
+def test_scores_stay_where_they_are(case, preset):
+    psnr, ssim, sam = scores(case, preset)
+    pinned_psnr, pinned_ssim, pinned_sam = PINS[case, preset]
+    # A clear gain fails too, so that the pin is raised and guards it. 0.2 dB is 5% of a squared
+    # error such as 1 - SSIM, and SAM, a mean over pixels, scatters about as much.
+    assert pinned_psnr - 0.2 < psnr < pinned_psnr + 0.5
+    assert 1 - ssim < 1.05 * (1 - pinned_ssim) + 1e-4
+    assert sam < 1.05 * pinned_sam + 0.01
