@@ -40,7 +40,25 @@ def video():
 
 
 # PSNR over the whole cube, SSIM and SAM.
-PINS = {}
+PINS = {
+    (clean, "fast"): (31.79, 0.9597, 2.67),
+    (noisy, "fast"): (24.18, 0.7370, 6.54),
+    (moved, "fast"): (27.98, 0.9352, 3.87),
+    (lines, "fast"): (22.69, 0.6866, 40.53),
+    (video, "fast"): (30.76, 0.9933, 2.82),
+    (clean, "default"): (31.78, 0.9586, 2.63),
+    (noisy, "default"): (24.17, 0.7344, 6.54),
+    (moved, "default"): (28.13, 0.9330, 3.85),
+    (lines, "default"): (35.33, 0.9439, 6.68),
+    (video, "default"): (30.68, 0.9945, 2.69),
+    (clean, "best"): (32.09, 0.9615, 2.47),
+    (clean, "gap-tv"): (19.54, 0.4861, 13.23),
+    (noisy, "gap-tv"): (18.97, 0.4480, 15.39),
+    (moved, "gap-tv"): (18.42, 0.4419, 14.78),
+    (lines, "gap-tv"): (31.91, 0.7921, 9.94),
+    (video, "gap-tv"): (21.09, 0.6870, 14.28),
+    (clean, "admm-tv"): (16.81, 0.3969, 18.67),
+}
 
 
 def scores(case, preset):

@@ -87,7 +87,7 @@ class Reconstruction:
 
     def _checkpoints(self, snapshot: Bundle) -> dict[int, Checkpoints]:
         """By shot; none if this solve cannot be told from another."""
-        parameters = settings_key(self.settings)
+        parameters = self.checkpoints and settings_key(self.settings)
         if not (self.checkpoints and parameters):
             return {}
         inputs = [snapshot[name] for name in ("y", "mask", "offset")]
