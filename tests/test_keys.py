@@ -68,8 +68,8 @@ def test_a_file_that_a_field_names_is_hashed(value):
 
 PLUG_IN = {
     "mine.py": "import numpy\ndef denoise(cube, sigma):\n    from lab.net import run\n",
-    "lab/__init__.py": "",
-    "lab/net.py": "try:\n    from . import layers\nexcept ImportError:\n    import spare\n",
+    "lab/__init__.py": 'import spare\nEXAMPLE = """\ndef f(): ...\n"""\n',
+    "lab/net.py": "try:\n    from . import layers\nexcept ImportError:\n    pass\n",
     "lab/layers.py": "",
     "lab/weights/w.safetensors": "",
     "spare.py": "",

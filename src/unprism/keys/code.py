@@ -10,6 +10,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -17,9 +18,11 @@ from typing import TypeVar
 from unprism.keys.hashing import file_digest, key
 
 T = TypeVar("T")
+Place = TypeVar("Place", Path, str)
 PACKAGE = Path(__file__).resolve().parents[1]
 # As `import_module`, `resolve_name` and `importlib.resources` take it.
 QUOTED_MODULE = re.compile(r"""["'](unprism(?:\.\w+)+)""")
+DEFINITION = re.compile(r"^(def |class |@)", re.MULTILINE)
 LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
@@ -54,22 +57,22 @@ def code_files(file: Path) -> set[Path]:
 def module_file(module: str) -> Path | None:
     """The source of a module, or None if it has none, as in a notebook."""
     if module.partition(".")[0] == PACKAGE.name:
-        return _source_at(PACKAGE.parent.joinpath(*module.split(".")))
+        return _source_at(os.path.join(PACKAGE.parent, *module.split(".")))
     if module in sys.modules:
         file = getattr(sys.modules[module], "__file__", None)
         return Path(file) if file and os.path.isfile(file) else None
     roots = _installed_roots(module.partition(".")[0])
-    found = (_source_at(root.joinpath(*module.split("."))) for root in roots)
+    found = (_source_at(os.path.join(root, *module.split("."))) for root in roots)
     return next(filter(None, found), None)
 
 
-def _cached_for_unprism(function: Callable[[Path], T]) -> Callable[[Path], T]:
+def _cached_for_unprism(function: Callable[[Place], T]) -> Callable[[Place], T]:
     """The steps share most of unprism's files. A user's may be edited, so it is read anew."""
     cached = cache(function)
     return lambda file: cached(file) if _is_unprism(file) else function(file)
 
 
-def _is_unprism(file: Path) -> bool:
+def _is_unprism(file: Path | str) -> bool:
     return str(file).startswith(f"{PACKAGE}{os.sep}")
 
 
@@ -81,7 +84,7 @@ def _digest(file: Path) -> str:
 
 @_cached_for_unprism
 def _imported_files(source: Path) -> set[Path]:
-    files: set[Path] = set()
+    places: set[str] = set()
     for level, module in _imports(_read_source(source) if source.suffix == ".py" else ""):
         names = module.split(".")
         if level:
@@ -94,9 +97,8 @@ def _imported_files(source: Path) -> set[Path]:
             roots = _plug_in_roots(source, names[0])
         for root in roots:
             # Importing a.b.c runs a and a.b too.
-            places = (os.path.join(root, *names[: count + 1]) for count in range(len(names)))
-            files.update(filter(None, map(_source_at, places)))
-    return files
+            places.update(os.path.join(root, *names[: count + 1]) for count in range(len(names)))
+    return set(filter(None, map(_source_at, places)))
 
 
 def _plug_in_roots(source: Path, top: str) -> list[Path]:
@@ -120,7 +122,8 @@ def _installed_roots(top: str) -> list[Path]:
     return [Path(os.path.abspath(place)).parent for place in places if place]
 
 
-def _source_at(place: Path | str) -> Path | None:
+@_cached_for_unprism
+def _source_at(place: str) -> Path | None:
     files = os.path.join(place, "__init__.py"), f"{place}.py"
     return next((Path(file) for file in files if os.path.isfile(file)), None)
 
@@ -153,10 +156,7 @@ def _read_source(file: Path) -> str:
 def _imports(source: str) -> set[tuple[int, str]]:
     """Each name that may be a module, with the number of dots before it."""
     found = {(0, module) for module in QUOTED_MODULE.findall(source)}
-    try:
-        statements: list[ast.AST] = list(ast.parse(source).body)
-    except SyntaxError:  # whatever imports it will report that
-        return found
+    statements = _statements_up_to_last_import(source)
     while statements:
         node = statements.pop()
         if isinstance(node, ast.Import):
@@ -170,3 +170,13 @@ def _imports(source: str) -> set[tuple[int, str]]:
             for block in ("body", "orelse", "handlers", "finalbody", "cases"):
                 statements += getattr(node, block, [])
     return found
+
+
+def _statements_up_to_last_import(source: str) -> list[ast.AST]:
+    """Most files import only at the top, and parsing the rest would take most of the time."""
+    definition = DEFINITION.search(source, source.rfind("import") + 1)
+    start = source[: definition.start()] if definition else source
+    for text in (start, source):  # the cut may fall inside a string
+        with suppress(SyntaxError):
+            return list(ast.parse(text).body)
+    return []  # whatever imports the file will report its error

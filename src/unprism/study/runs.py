@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ class Snapshot:
     def simulated(self) -> bool:
         return isinstance(self.recipe, Simulation)
 
-    @property
+    @cached_property
     def path(self) -> Path:
         return STORE / ("simulated" if self.simulated else "imported") / f"{self.name}.zarr"
 
@@ -71,15 +72,15 @@ class Run:
     name: str
     score_name: str
 
-    @property
+    @cached_property
     def start(self) -> Path:
         return WORK / "starts" / self.name
 
-    @property
+    @cached_property
     def cube(self) -> Path:
         return STORE / "cubes" / f"{self.name}.zarr"
 
-    @property
+    @cached_property
     def scores(self) -> Path:
         return STORE / "scores" / self.score_name
 

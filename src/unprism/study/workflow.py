@@ -65,13 +65,19 @@ class Study:
         side_by_side = torch.cuda.device_count() if self.gpus_per_solve else self.solve_count
         return max(1, cores // max(side_by_side, 1))
 
-    def sources(self, rule: str) -> InputFunction:
+    def sources(self, rule: str) -> InputFunction | list[str]:
         """The user's files that a rule reads, but no missing one, which would stop every job."""
-        return lambda wildcards: [
-            source.path
-            for source in self.jobs[rule, wildcards.name].sources
-            if not (source.builtin or source.problem or PLACEHOLDER.search(source.path))
-        ]
+        files = {
+            job.name: [
+                source.path
+                for source in job.sources
+                if not (source.builtin or source.problem or PLACEHOLDER.search(source.path))
+            ]
+            for job in self.jobs.values()
+            if job.rule == rule
+        }
+        # Snakemake is slow to call a function for each job.
+        return (lambda wildcards: files[wildcards.name]) if any(files.values()) else []
 
     def snapshot(self, wildcards: Any) -> str:
         return str(self.jobs["solve", wildcards.name].run.snapshot.path)
