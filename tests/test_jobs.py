@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from unprism.cli import main
 from unprism.io.stores import read_store
 from unprism.study import CONFIG, gpus
 from unprism.study import __main__ as by_hand
-from unprism.study.jobs import jobs_of
+from unprism.study.jobs import jobs_of, show_warning
 from unprism.study.memory import PeakMemory
 from unprism.study.sources import Digests
 from unprism.study.subprocesses import solve_in_subprocess
@@ -67,6 +68,16 @@ def test_a_log_s_command_repeats_its_job(monkeypatch):
     assert by_hand.main() == 0
     assert list(run.cube.parent.iterdir()) == [run.cube]
     np.testing.assert_array_equal(read_store(run.cube)["x"], expected)
+
+
+def test_a_log_keeps_its_job_s_warnings_and_error(monkeypatch):
+    job = jobs_of(planned(STUDY)[0])[0]
+    monkeypatch.setattr(warnings, "showwarning", show_warning)
+    with pytest.raises(KeyError), job.logged(CONFIG):
+        warnings.warn("the mask is dim", stacklevel=1)
+        raise KeyError("band")
+    assert "warning: the mask is dim\nTraceback" in job.log.read_text()
+    assert job.logged_error() == "KeyError: 'band'"
 
 
 def test_a_command_must_name_one_job(monkeypatch, capsys):
@@ -136,7 +147,7 @@ class Mine:
     weights: str
 
     def denoiser(self, estimate, strength, basis, random):
-        return lambda noisy, guide: 0.9 * noisy
+        return lambda noisy, guide: 0.999 * noisy
 """
 
 

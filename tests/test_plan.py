@@ -92,9 +92,9 @@ def test_config_errors_name_the_key(text, message):
 
 
 def test_a_config_as_people_save_it_names_the_same_runs():
-    clean = names(BUILTIN + "methods: {a: {preset: fast, eta: 0.001, fit: {rho: 1.0}}}")
+    clean = names(BUILTIN + "methods: {a: {preset: default, eta: 0.001, fit: {rho: 1.0}}}")
     saved = "\ufeffDatasets:\r\n  b: {Scenes: builtin}\r\n"
-    saved += "METHODS:\r\n  a: {Preset: Fast, ETA: 1e-3, fit.rho: '1'}\r\n"
+    saved += "METHODS:\r\n  a: {Preset: Default, ETA: 1e-3, fit.rho: '1'}\r\n"
     assert names(saved) == clean
 
 

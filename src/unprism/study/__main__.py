@@ -3,6 +3,7 @@
 import argparse
 import signal
 import sys
+import warnings
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -13,7 +14,7 @@ with lasting_imports():
     from unprism.io.atomic import exclusive, remove
     from unprism.study import CONFIG, RESULTS, STUDY_LOCK
     from unprism.study.config import load_config
-    from unprism.study.jobs import RULES, Job, describe_error, jobs_of
+    from unprism.study.jobs import RULES, Job, describe_error, jobs_of, show_warning
     from unprism.study.plan import plan
     from unprism.study.rows import LABELS
     from unprism.study.sources import Digests
@@ -66,6 +67,7 @@ def _with_missing_inputs(job: Job) -> list[Job]:
 
 def main() -> int:
     options = _parser().parse_args()
+    warnings.showwarning = show_warning
     # A scheduler's SIGTERM should leave a checkpoint, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The workflow takes standard output as the cause of a failure, so plug-ins print elsewhere.

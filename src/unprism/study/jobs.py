@@ -1,10 +1,12 @@
 """One rule applied to one run: its files, its log, and the command that repeats it."""
 
 import shlex
+import sys
 import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -17,6 +19,8 @@ from unprism.study.steps import snapshots, solving
 
 RULES = ("simulate", "import_snapshot", "init_dip", "solve", "evaluate")
 ERROR = "\nerror: "  # starts the last entry of a failed job's log
+# Jobs run side by side in threads, and each thread sees its own job's log.
+_current_log: ContextVar[TextIO] = ContextVar("log")
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Job:
             print(f"started: {time.strftime('%Y-%m-%d %H:%M:%S %z')}", file=log)
             for path in [*(source.path for source in self.sources), *self.needs]:
                 print(f"input: {path}", file=log)
-            began = time.perf_counter()
+            began, token = time.perf_counter(), _current_log.set(log)
             try:
                 yield log
             except Exception as error:
@@ -70,6 +74,8 @@ class Job:
                     traceback.print_exc(file=log)
                 print(ERROR + describe_error(error), file=log)
                 raise
+            finally:
+                _current_log.reset(token)
             print(f"output: {self.output}", file=log)
             print(f"finished in {time.perf_counter() - began:.2f} s", file=log)
 
@@ -95,6 +101,13 @@ def jobs_of(run: Run) -> list[Job]:
         Job("solve", run, run.name, method, [snapshot.path, run.start], run.cube),
         Job("evaluate", run, run.score_name, truth, [snapshot.path, run.cube], run.scores),
     ]
+
+
+def show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """In place of `warnings.showwarning`, so that a job's warnings reach its log too."""
+    print(f"warning: {message}", file=sys.stderr)
+    if log := _current_log.get(None):
+        print(f"warning: {message}", file=log)
 
 
 def describe_error(error: BaseException) -> str:

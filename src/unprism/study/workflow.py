@@ -2,6 +2,7 @@
 
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +22,7 @@ with lasting_imports():
     from unprism.keys import key
     from unprism.study import CONFIG, LOGS, RESULTS, STUDY_LOCK, WORK
     from unprism.study.config import load_config
-    from unprism.study.jobs import Job, jobs_of
+    from unprism.study.jobs import Job, jobs_of, show_warning
     from unprism.study.plan import plan
     from unprism.study.sources import Digests
     from unprism.study.subprocesses import solve_in_subprocess
@@ -34,6 +35,7 @@ PLACEHOLDER = re.compile(r"\{.*\}|<.*>", re.DOTALL)
 class Study:
     def __init__(self, config_files: Sequence[Path] | None, changes: Mapping[str, Any]) -> None:
         """Takes `--configfile`, which replaces the config, and the `changes` of `--config`."""
+        warnings.showwarning = show_warning
         self.digests = Digests()
         with _without_traceback():
             file = load_config(Path(config_files[-1]) if config_files else CONFIG, changes)
