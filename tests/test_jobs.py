@@ -51,6 +51,17 @@ def test_a_snapshot_s_record_decides_only_what_the_config_leaves_out(optics, off
     assert read_store(run.snapshot.path)["offset"].tolist() == offsets
 
 
+def test_another_program_s_cube_in_other_units_needs_a_scale():
+    np.save("a.npy", 1000 * (np.load("data/a.npy") - 0.01))
+    config = "datasets: {d: {scenes: data/a.npy}}\nmethods: {x: {cubes: '{scene}.npy'}}"
+    with pytest.raises(unprism.InputError, match="units seem to differ"):
+        finished(config)
+    finished(config.replace("{cubes", "{scale: 0.001, cubes"))
+    (row,) = table(".")
+    assert row["psnr"] == pytest.approx(40, abs=0.2)
+    assert row["psnr_cube"] == pytest.approx(40, abs=0.2)
+
+
 def test_a_log_s_command_repeats_its_job(monkeypatch):
     np.save("data/-it's $HOME.npy", plain(scene(24, 4, "chart")))
     run = next(run for run in finished(STUDY) if run.labels["scene"] != "a")

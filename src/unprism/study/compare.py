@@ -117,16 +117,25 @@ class Comparison:
 
     def caveats(self) -> list[str]:
         old, new = self.old, self.new
+        # Newer code renames a snapshot, and another machine may change the last bits of its
+        # values, so only a change in both tells. Tables from 0.2.0 have no digest of the values.
+        differing, unknown = list[Row](), list[Row]()
+        for row in self.shared:
+            earlier = self._earlier(row)
+            if row["snapshot"] == earlier["snapshot"]:
+                continue
+            if not (row["measurement"] and earlier["measurement"]):
+                unknown.append(row)
+            elif row["measurement"] != earlier["measurement"]:
+                differing.append(row)
         notes = [
             (f"only in {self.before.name}", [old[run] for run in old if run not in new]),
             (f"only in {self.after.name}", [new[run] for run in new if run not in old]),
             (f"failed in {self.before.name}", _failed_runs(self.before)),
             (f"failed in {self.after.name}", _failed_runs(self.after)),
             ("not compared, since a side lacks the score", self._unscored()),
-            (
-                "the two sides solved different measurements",
-                [row for row in self.shared if not _same_measurement(row, self._earlier(row))],
-            ),
+            ("the two sides solved different measurements", differing),
+            ("the measurements may differ, since their inputs or code do", unknown),
         ]
         return [f"{note} ({len(rows)} runs): {_list_runs(rows)}" for note, rows in notes if rows]
 
@@ -193,12 +202,6 @@ def _finished_runs(version: Version) -> dict[tuple[Any, ...], Row]:
 
 def _failed_runs(version: Version) -> list[Row]:
     return [row for row in version.rows if row["status"] != "ok"]
-
-
-def _same_measurement(one: Row, other: Row) -> bool:
-    """Newer code renames a snapshot, and another machine may change its last bits."""
-    same_values = one["measurement"] and one["measurement"] == other["measurement"]
-    return bool(same_values or one["snapshot"] == other["snapshot"])
 
 
 def _list_runs(rows: list[Row]) -> str:

@@ -177,9 +177,10 @@ class NoiseLevel(Section):
 
 
 class ExternalMethod(Section):
-    """Cubes that another program made."""
+    """Cubes that another program made. `scale` takes them to the scene's units."""
 
     cubes: str
+    scale: float | None = Field(None, gt=0)
     variable: str | None = None
     band_axis: int | None = None
 

@@ -91,7 +91,7 @@ def jobs_of(run: Run) -> list[Job]:
     snapshot = run.snapshot
     truth = [snapshot.source] if snapshot.simulated else []
     if run.external:
-        return [Job("evaluate", run, run.score_name, [run.external, *truth], [], run.scores)]
+        return [Job("evaluate", run, run.score_name, [run.external.source, *truth], [], run.scores)]
     assert run.solve
     first = "simulate" if snapshot.simulated else "import_snapshot"
     method = list(run.solve.sources)

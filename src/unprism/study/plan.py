@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path, PurePath
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from unprism.api.inputs import gather
 from unprism.api.simulate import Simulation
@@ -19,7 +19,7 @@ from unprism.optics import Geometry, Noise
 from unprism.parameters import describe, resolve
 from unprism.study.config import ConfigFile, Dataset, ExternalMethod, PresetMethod
 from unprism.study.discovery import find
-from unprism.study.runs import Capture, Labels, Run, Snapshot, Solve, slug
+from unprism.study.runs import Capture, External, Labels, Run, Snapshot, Solve, slug
 from unprism.study.sources import Digests, Source, link_problem
 
 T = TypeVar("T")
@@ -187,7 +187,9 @@ class _Planner:
                 cube_key = key(snapshot.name, method_key, seed)
             elif snapshot.simulated:
                 external = self._external_cube(method, labels)
-                cube_key = key(snapshot.name, external.identity, external.path)
+                cube_key = key(
+                    snapshot.name, external.source.identity, external.source.path, external.scale
+                )
             else:
                 continue  # another program's cube of a capture has nothing to be scored against
             score_key = key(cube_key, convention, code_key(STEP_MODULES["evaluate"]))
@@ -225,6 +227,7 @@ class _Planner:
             elif is_path and not os.path.exists(path):
                 yield Source.unreadable(str(path), problem or "no such file or directory")
 
-    def _external_cube(self, method: ExternalMethod, labels: dict[str, Any]) -> Source:
+    def _external_cube(self, method: ExternalMethod, labels: Labels) -> External:
         path = re.sub(r"\{(\w+)\}", lambda field: str(labels.get(field[1], field[0])), method.cubes)
-        return self.digests.source(os.path.expanduser(path), method.variable, method.band_axis)
+        source = self.digests.source(os.path.expanduser(path), method.variable, method.band_axis)
+        return External(source, method.scale)

@@ -61,13 +61,21 @@ class Solve:
 
 
 @dataclass(frozen=True)
+class External:
+    """Another program's cube, and the factor that takes it to the scene's units, if given."""
+
+    source: Source
+    scale: float | None
+
+
+@dataclass(frozen=True)
 class Run:
-    """One row of the results: a `solve`, or else another program's cube in `external`."""
+    """One row of the results: a `solve`, or else an `external` cube."""
 
     labels: Labels
     snapshot: Snapshot
     solve: Solve | None
-    external: Source | None
+    external: External | None
     convention: Convention
     name: str
     score_name: str
@@ -87,8 +95,12 @@ class Run:
     @property
     def sources(self) -> list[Source]:
         """All of the user's files that the run depends on."""
-        method = self.solve.sources if self.solve else [self.external]
-        return [*self.snapshot.sources, *filter(None, method)]
+        sources = self.snapshot.sources
+        if self.solve:
+            sources += self.solve.sources
+        if self.external:
+            sources.append(self.external.source)
+        return sources
 
 
 def slug(text: object) -> str:

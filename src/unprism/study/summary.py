@@ -1,6 +1,7 @@
 """Gathers every run into the files under results/, and says what failed."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -152,11 +153,12 @@ def _describe_methods(runs: list[Run], config: Config) -> dict[str, Any]:
     for run in runs:
         name = str(run.labels["method"])
         if isinstance(method := config.methods[name], ExternalMethod):
-            methods[name] = {"cubes": method.cubes}
+            methods[name] = method.model_dump(exclude_none=True)
             continue
         name += " (video)" if mixed and run.snapshot.video else ""
         if run.solve and name not in methods:
-            methods[name] = {"preset": run.solve.preset} | describe(run.solve.settings)
+            unseeded = replace(run.solve.settings, seed=0)  # the seeds are listed apart
+            methods[name] = {"preset": run.solve.preset} | describe(unseeded)
     return methods
 
 

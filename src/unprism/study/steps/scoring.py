@@ -1,20 +1,19 @@
 """The rule `evaluate`: a run's scores, its sRGB picture, and what the report shows of it."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from unprism.api.evaluate import on_unit_scale
+from unprism.api.evaluate import evaluate as score_cube
 from unprism.api.simulate import Simulation
-from unprism.data import Bundle, Raster
-from unprism.errors import about
+from unprism.data import Array, Bundle, Raster
+from unprism.errors import require
 from unprism.io.atomic import staged
 from unprism.io.outputs import write_picture
 from unprism.io.stores import read_store
 from unprism.keys import key
-from unprism.metrics import score
 from unprism.report import pictures
 from unprism.report.previews import preview
 from unprism.study.runs import Run
@@ -25,7 +24,7 @@ def evaluate(run: Run, digests: Digests) -> None:
     record: dict[str, Any] = {}
     images = {}
     if run.external:
-        estimate = digests.read(run.external, "cube")
+        estimate = digests.read(run.external.source, "cube")
     else:
         result, snapshot = read_store(run.cube), read_store(run.snapshot.path)
         estimate = Raster(result["x"], str(run.cube), result.get("wavelength"), attrs=result.attrs)
@@ -37,15 +36,25 @@ def evaluate(run: Run, digests: Digests) -> None:
 
     x, truth, wavelengths = estimate.values, None, estimate.wavelengths
     if isinstance(run.snapshot.recipe, Simulation):
-        # Another program's cube may be in the scene's own units, or normalised.
         preparation = run.snapshot.recipe.preparation
+        # The scene keeps its own units, since another program's cube may be in them.
         scene = digests.read(run.snapshot.source, "cube")
         scene = replace(preparation, normalize="none").apply(scene)
-        peak = float(scene.values.max()) if preparation.normalize == "max" else None
-        x, truth, _ = on_unit_scale(estimate, scene, peak)
-        with about(run.snapshot.source.path):
-            record |= asdict(score(x, truth, run.convention))
-        wavelengths = scene.wavelengths
+        require(
+            x.shape == scene.values.shape,
+            f"as (band, row, col), {estimate.name} is {x.shape}, "
+            f"but the data set makes {scene.name} {scene.values.shape}",
+        )
+        scores = score_cube(
+            estimate,
+            scene,
+            peak=float(scene.values.max()) if preparation.normalize == "max" else None,
+            scale=run.external.scale if run.external else None,
+            convention=run.convention,
+        )
+        record |= scores
+        x = _in_band_order(estimate, scene) * (scores["scale"] / scores["peak"])
+        truth, wavelengths = scene.values / scores["peak"], scene.wavelengths
         if run.external:
             record["measurement"] = key(truth)
 
@@ -56,6 +65,14 @@ def evaluate(run: Run, digests: Digests) -> None:
             write_picture(folder / name, image)
         (folder / "scores.json").write_text(json.dumps(record))
         (folder / "preview.json").write_text(json.dumps(preview(x, truth, wavelengths, video)))
+
+
+def _in_band_order(estimate: Raster, scene: Raster) -> Array:
+    """The estimate's values, with its bands in the order of the scene's."""
+    if estimate.wavelengths is None or scene.wavelengths is None:
+        return estimate.values
+    ranks = np.argsort(np.argsort(scene.wavelengths))
+    return estimate.values[np.argsort(estimate.wavelengths)[ranks]]
 
 
 def _solve_record(result: Bundle) -> dict[str, Any]:
