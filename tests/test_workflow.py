@@ -144,10 +144,14 @@ def test_a_half_recorded_or_forced_step_hides_no_other(tmp_path):
 def test_captures_on_a_cluster_executor(tmp_path):
     new_study(tmp_path, datasets={"lab": {"snapshots": "y.npy", "mask": "mask.npy"}})
     save_capture()
-    cluster = "--executor cluster-generic --cluster-generic-submit-cmd bash --jobs 1"
-    run("snakemake", *cluster.split(), "--seconds-between-status-checks", "1")
+    Path("config/config.yaml").rename("lab.yaml")
+    # The config gains a key while the solve is in the queue.
+    Path("submit.sh").write_text("""sed -i.old '1s/{/{"threads": 1,/' lab.yaml; bash "$1"\n""")
+    cluster = ["--executor", "cluster-generic", "--cluster-generic-submit-cmd", "bash submit.sh"]
+    cluster += ["--jobs", "1", "--configfile", "lab.yaml", "--config", "seeds=[3]"]
+    run("snakemake", *cluster, "--seconds-between-status-checks", "1")
     (row,) = table(tmp_path)
-    assert row["psnr"] is None
+    assert (row["psnr"], row["seed"]) == (None, 3)
     assert 0 < row["held_out_error"] < 0.2
     assert row["peak_memory_mb"] > 50
     assert list(Path("results/pictures").glob("*.fit.png"))

@@ -58,7 +58,14 @@ class Study:
     def claim(self) -> None:
         with _without_traceback():
             self.lock = exclusive(STUDY_LOCK, RESULTS)
+            self._save_config()
+
+    def _save_config(self) -> None:
+        """A cluster's job reads the config anew, and needs its own copy if that was edited."""
+        if not self.config_copy.exists():
+            lock = exclusive(WORK / "configs.lock", self.config_copy, wait=True)
             write_text(self.config_copy, self.config_text)
+            lock.release()
 
     def threads(self, cores: int) -> int:
         """Many solves finish sooner side by side than one after another on all cores."""
@@ -96,6 +103,7 @@ class Study:
         job = self.jobs[rule, name]
         with _without_traceback(), job.logged(self.config_copy) as log:
             if rule == "solve":
+                self._save_config()
                 solve_in_subprocess(job, self.config_copy, threads, log)
             else:
                 job.perform(self.digests, self.config.device)
