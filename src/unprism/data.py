@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +10,21 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Arrays = dict[str, tuple[tuple[str, ...], Array]]
 
+# Plain arrays are (row, col, band), but ours are (band, row, col), and a shape often cannot tell.
+_BANDS_FIRST: WeakValueDictionary[int, Array] = WeakValueDictionary()
+
+
+def is_bands_first(values: Array) -> bool:
+    """Whether this is the very array behind a cube that unprism returned, as `cube.x.values` is."""
+    return _BANDS_FIRST.get(id(values)) is values
+
 
 @dataclass(frozen=True, eq=False)
 class Raster:
     """Float32 pictures, (band, row, col), from a file or an array called `name`.
 
-    `attrs` and `mask` are what one of our own stores recorded. `integer` tells raw counts apart.
+    `attrs` and `mask` are what one of our own outputs recorded. `integer` tells raw counts apart.
+    Pixels without data are NaN.
     """
 
     values: Array
@@ -41,10 +51,8 @@ class Bundle:
     def to_xarray(self) -> Any:
         import xarray
 
+        for dims, values in self.arrays.values():
+            if len(dims) == 3:
+                _BANDS_FIRST[id(values)] = values
         dataset = xarray.Dataset(self.arrays, attrs=self.attrs)
         return dataset.set_coords("wavelength") if "wavelength" in dataset else dataset
-
-    @classmethod
-    def from_xarray(cls, dataset: Any) -> "Bundle":
-        arrays = {name: (array.dims, array.values) for name, array in dataset.variables.items()}
-        return cls(arrays, dict(dataset.attrs))

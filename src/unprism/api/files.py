@@ -15,10 +15,15 @@ from unprism.scenes.builtin import PREFIX, builtin_scene
 Numbers = Sequence[float] | str | Path
 
 
-def read_cube(source: Any, variable: str | None = None, band_axis: int | None = None) -> Raster:
+def read_cube(
+    source: Any,
+    variable: str | None = None,
+    band_axis: int | None = None,
+    zero_is_black: bool = True,
+) -> Raster:
     if isinstance(source, str) and source.startswith(PREFIX):
         return builtin_scene(source.removeprefix(PREFIX))
-    return read(source, "cube", variable, band_axis)
+    return read(source, "cube", variable, band_axis, zero_is_black=zero_is_black)
 
 
 def paths(*sources: Any) -> list[Path]:

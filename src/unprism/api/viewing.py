@@ -1,8 +1,11 @@
 """Loading and drawing cubes, which need no torch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from unprism.api.files import Numbers, claimed, paths, read_cube
 from unprism.data import Arrays, Bundle, Raster
@@ -22,8 +25,11 @@ def load(
     band_axis: int | None = None,
     wavelengths: Numbers | None = None,
 ) -> "xarray.DataArray":
-    """Any cube that unprism reads, as float32 (band, row, col) in the file's own units."""
-    raster = _labelled_cube(cube, variable, band_axis, wavelengths)
+    """Any cube that unprism reads, as float32 (band, row, col) in the file's own units.
+
+    Pixels that the file declares to have no data are NaN.
+    """
+    raster = _labelled(read_cube(cube, variable, band_axis, zero_is_black=False), wavelengths)
     arrays: Arrays = {"x": (("band", "row", "col"), raster.values)}
     if raster.wavelengths is not None:
         arrays["wavelength"] = ("band",), raster.wavelengths
@@ -44,16 +50,14 @@ def show(
     from unprism.report.overview import overview
 
     with claimed(output, "picture", paths(cube), overwrite):
-        raster = _labelled_cube(cube, variable, band_axis, wavelengths)
+        raster = _labelled(read_cube(cube, variable, band_axis), wavelengths)
+        raster = replace(raster, values=np.nan_to_num(raster.values, posinf=0, neginf=0))
         with about(raster.name):
             picture = overview(raster, points)
         write_picture(Path(output), picture)
 
 
-def _labelled_cube(
-    cube: Any, variable: str | None, band_axis: int | None, wavelengths: Numbers | None
-) -> Raster:
-    raster = read_cube(cube, variable, band_axis)
+def _labelled(raster: Raster, wavelengths: Numbers | None) -> Raster:
     listed = None if wavelengths is None else read_wavelengths(wavelengths)
     with about(raster.name):
         return labelled(raster, listed)

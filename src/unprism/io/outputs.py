@@ -1,7 +1,5 @@
 """Writing a result where the user asked, without replacing anything of theirs."""
 
-import hashlib
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,17 +9,13 @@ from PIL import Image, PngImagePlugin
 
 from unprism.data import Array, Bundle
 from unprism.errors import about, require
-from unprism.io.atomic import staged, write_text
+from unprism.io.atomic import staged
 from unprism.io.formats import source_files
+from unprism.io.records import claims, data_paths, mask_path, record_path, write_record
 from unprism.io.stores import KIND, own_attrs, write_store
 
 SUFFIXES = (".zarr", ".mat", ".npy", ".tif", ".tiff", ".hdr")
 MAIN_ARRAY = {"snapshot": "y", "cube": "x"}
-
-
-def record_path(path: Path) -> Path:
-    """Other formats than Zarr keep their attributes here, with digests that mark them as ours."""
-    return path.with_name(path.name + ".json")
 
 
 def check_output(
@@ -31,7 +25,7 @@ def check_output(
     with about(path):
         suffixes = (".png",) if kind == "picture" else SUFFIXES
         require(path.suffix.lower() in suffixes, f"the output must end in {', '.join(suffixes)}")
-        targets = [path, *_companions(path)]
+        targets = [path, *_companions(path, kind)]
         for source in (
             file.resolve() for given in inputs for file in {given, *source_files(given)}
         ):
@@ -55,10 +49,12 @@ def check_output(
             )
 
 
-def _companions(path: Path) -> list[Path]:
+def _companions(path: Path, kind: str) -> list[Path]:
     suffix = path.suffix.lower()
-    data = [path.with_suffix(".img")] if suffix == ".hdr" else []
-    return [] if suffix in (".zarr", ".png") else [*data, record_path(path)]
+    if suffix in (".zarr", ".png"):
+        return []
+    mask = [mask_path(path)] if kind == "snapshot" and suffix != ".mat" else []
+    return [*data_paths(path)[1:], *mask, record_path(path)]
 
 
 def _own_store(path: Path, kind: str) -> bool:
@@ -72,15 +68,9 @@ def _own_file(target: Path, output: Path) -> bool:
         if target.suffix.lower() == ".png":
             with Image.open(target) as picture:
                 return bool(picture.info.get("Software") == "unprism")
-        digests = json.loads(record_path(output).read_bytes())["sha256"]
-        return target == record_path(output) or file_digest(target) in digests
-    except (OSError, ValueError, KeyError, TypeError):
+        return claims(output, target)
+    except OSError:
         return False
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_output(path: Path, bundle: Bundle) -> None:
@@ -100,11 +90,10 @@ def write_output(path: Path, bundle: Bundle) -> None:
         else:
             bands = wavelengths if name == "x" else None
             (_write_envi if suffix == ".hdr" else _write_tiff)(temporary, values, bands)
-        # The record comes first and lists old and new files, so a crash leaves none unclaimed.
-        written = list(temporary.parent.iterdir())
-        earlier = [old for new in written if (old := path.with_name(new.name)).exists()]
-        digests = [file_digest(file) for file in written + earlier]
-        write_text(record_path(path), json.dumps(bundle.attrs | {"sha256": digests}, indent=1))
+        if suffix != ".mat" and (mask := bundle.get("mask")) is not None:
+            with mask_path(temporary).open("wb") as file:
+                np.save(file, mask)
+        write_record(path, temporary, bundle.attrs, wavelengths)
 
 
 def _write_mat(path: Path, name: str, plain: Array, bundle: Bundle) -> None:

@@ -1,19 +1,26 @@
-"""Any source of pictures as a Raster: finds the variable and the band axis, or asks."""
+"""Any source of pictures as a Raster: finds the variable, its bands and its record, or asks."""
 
+import math
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from unprism.data import Array, Bundle, Raster
+from unprism.data import Array, Raster
 from unprism.errors import InputError, UnprismError, about, require
 from unprism.io import formats
-from unprism.io.formats import Contents, Variable
+from unprism.io.axes import as_three_axes, likely_band_axis
+from unprism.io.contents import Variable, Variables
+from unprism.io.readers.arrays import in_memory
+from unprism.io.records import read_record
 from unprism.io.stores import KIND, own_attrs, read_store
-from unprism.io.wavelengths import in_nanometres
-from unprism.limits import check_size
+from unprism.io.wavelengths import WAVELENGTH_NAMES, is_spectral_unit, stored_wavelengths
+from unprism.limits import MAX_BANDS, check_size
 
 Role = Literal["cube", "snapshot", "mask", "dark"]
 # Where a file holds several pictures, the names that the field gives to each role.
@@ -23,7 +30,8 @@ USUAL_NAMES: dict[Role, str] = {
     "mask": r"mask(_3d(_shift)?)?|phi",
     "dark": r"dark",
 }
-WAVELENGTH_NAMES = r"wave_?lengths?|wvl|wl|lambdas?"
+# Between a group and its member in HDF5 and Zarr, and between a struct and its field in MATLAB.
+SEPARATOR = r"[/.]"
 
 
 def read(
@@ -31,125 +39,165 @@ def read(
     role: Role = "cube",
     variable: str | None = None,
     band_axis: int | None = None,
+    *,
+    zero_is_black: bool | None = None,
 ) -> Raster:
-    """Read a path, a plain array, or an xarray object. Errors name the source."""
+    """Read a path, a plain array, or an xarray object. Errors name the source.
+
+    Pixels that are declared to have no data become NaN. Many files declare zero as that value;
+    with `zero_is_black`, the default for all but snapshots, such pixels stay zero.
+    """
     if isinstance(source, Raster):
         return source
-    is_path = isinstance(source, str | os.PathLike)
-    name = str(source) if is_path else f"the {role}"
-    if is_path and own_attrs(Path(source)):
-        source = read_store(Path(source))
-    elif hasattr(source, "data_vars"):
-        source = Bundle.from_xarray(source)
-    with about(name):
-        try:
-            return _raster(source, name, role, variable, band_axis)
-        except UnprismError:
-            raise
-        except Exception as error:  # each library has its own ways to say that a file is broken
-            raise InputError(f"cannot read it; it is damaged or cut short ({error})") from error
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    name = str(source) if path else f"the {role}"
+    if zero_is_black is None:
+        zero_is_black = role != "snapshot"
+    reading = _Reading(name, role, variable, band_axis, zero_is_black)
+    try:
+        if path and own_attrs(path):
+            source = read_store(path)
+        with about(name), _library_errors():
+            if isinstance(source, str | os.PathLike):
+                return reading.file(Path(source))
+            return reading.held(source)
+    except InputError:
+        if path:
+            with about(name):
+                formats.refuse_lfs_pointers(path)
+        raise
 
 
-def _contents(source: Any) -> Contents:
-    if isinstance(source, str | os.PathLike):
-        return formats.contents(Path(source))
-    if isinstance(source, Bundle):
-        return Contents({name: _held(*pair) for name, pair in source.arrays.items()})
-    values = source.detach().cpu().numpy() if hasattr(source, "detach") else np.asarray(source)
-    wavelengths = getattr(source, "coords", {}).get("wavelength")
-    listed = None if wavelengths is None or not wavelengths.ndim else list(wavelengths.values)
-    return Contents({"array": _held(getattr(source, "dims", None), values, plain=True)}, listed)
+@contextmanager
+def _library_errors() -> Iterator[None]:
+    try:
+        yield
+    except (UnprismError, MemoryError):
+        raise
+    except PermissionError as error:
+        raise InputError("cannot read it: permission denied") from error
+    except ImportError as error:
+        raise InputError(f"reading it needs a package that is missing ({error})") from error
+    except Exception as error:  # each library has its own ways to say that a file is broken
+        raise InputError(f"cannot read it; it is damaged or cut short ({error})") from error
 
 
-def _held(dims: tuple[str, ...] | None, values: Array, plain: bool = False) -> Variable:
-    axis = formats.band_axis(dims)
-    return Variable(values.shape, lambda: values, 2 if axis is None and plain else axis)
+@dataclass(frozen=True)
+class _Reading:
+    """What the caller asked of one source."""
+
+    name: str
+    role: Role
+    variable: str | None
+    band_axis: int | None
+    zero_is_black: bool
+
+    def held(self, source: Any) -> Raster:
+        """An object in memory, which may be one of our stores or results."""
+        found = in_memory(source)
+        attrs = getattr(source, "attrs", {})
+        if KIND not in attrs or "array" in found:
+            return self._raster(found, self._choose(found), in_memory=True)
+        own = {"cube": "x", "mask": "mask"}.get(self.role, "y")
+        require(self.variable or own in found, f"it is a stored {attrs[KIND]}, not a {self.role}")
+        raster = self._raster(found, self._choose(found) if self.variable else own)
+        mask = found["mask"].load() if "mask" in found else None
+        return replace(raster, attrs=dict(attrs), mask=mask)
+
+    def file(self, path: Path) -> Raster:
+        found, record = formats.contents(path).variables, read_record(path)
+        if not record:
+            return self._raster(found, self._choose(found))
+        for name, variable in found.items():
+            if variable.band_axis is None:  # we write bands last where the format cannot say
+                variable = replace(variable, band_axis=2)
+            if variable.wavelengths is None:
+                variable = replace(variable, wavelengths=record.wavelengths)
+            found[name] = variable
+        if "mask" in found:
+            mask = found["mask"].load()
+            mask = np.ascontiguousarray(np.moveaxis(mask, 2, 0) if mask.ndim == 3 else mask)
+        elif (mask := record.mask()) is not None and self.role == "mask":
+            found = {"mask": Variable(mask.shape, mask.view, 0, record.wavelengths)}
+        raster = self._raster(found, self._choose(found))
+        in_its_role = record.attrs[KIND] == self.role
+        return replace(raster, attrs=record.attrs, mask=mask) if in_its_role else raster
+
+    def _choose(self, found: Variables) -> str:
+        listing = ", ".join(f"{name} {item.shape}" for name, item in found.items()) or "nothing"
+        if self.variable:
+            parts = re.split(SEPARATOR, self.variable.lstrip("/"))
+            spelt_alike = [name for name in found if re.split(SEPARATOR, name) == parts]
+            require(spelt_alike, f"it has no variable {self.variable!r}; it holds {listing}")
+            return self.variable if self.variable in found else spelt_alike[0]
+        pictures = [name for name, item in found.items() if item.rank in (2, 3)]
+        require(pictures, f"it holds no picture or cube of numbers; it holds {listing}")
+
+        def named(role: Role) -> list[str]:
+            return [name for name in pictures if re.fullmatch(USUAL_NAMES[role], _leaf(name))]
+
+        if self.role == "cube":
+            pictures = [name for name in pictures if found[name].rank == 3] or pictures
+        others = [name for role in USUAL_NAMES if role != self.role for name in named(role)]
+        choices = named(self.role) or [name for name in pictures if name not in others]
+        choices = pictures if len(pictures) == 1 else choices
+        # Beside a MATLAB variable, a struct usually holds the settings that made it.
+        choices = [name for name in choices if not re.search(r"[.{]", name)] or choices
+        option = "--mask-variable" if self.role == "mask" else "--variable"
+        require(len(choices) == 1, f"it holds {listing}; pick the {self.role} with {option}")
+        return choices[0]
+
+    def _raster(self, found: Variables, name: str, in_memory: bool = False) -> Raster:
+        chosen = found[name]
+        check_size(chosen.shape)
+        stored = np.asanyarray(chosen.load())
+        require(
+            stored.dtype.kind in "buif",
+            f"it holds {stored.dtype} values; unprism needs real numbers",
+        )
+        lists = _wavelength_lists(found, name)
+        stored, axis = as_three_axes(stored, chosen.band_axis, self.band_axis)
+        if axis is None:
+            option = "--mask-band-axis" if self.role == "mask" else "--band-axis"
+            axis = likely_band_axis(stored.shape, list(map(len, lists)), option, in_memory)
+        stored = np.moveaxis(stored, axis, 0)
+        if self.role != "snapshot":  # a snapshot's wavelengths are those of the cube to come
+            lists = [listed for listed in lists if len(listed) == len(stored)]
+        with np.errstate(over="ignore"):
+            values = np.array(stored, np.float32, order="C")
+        if np.ma.is_masked(stored):
+            missing = np.ma.getmaskarray(stored)
+            values[missing & (values != 0) if self.zero_is_black else missing] = np.nan
+        integer = stored.dtype if stored.dtype.kind in "ui" else None
+        return Raster(values, self.name, lists[0] if lists else None, integer)
 
 
-def _raster(source: Any, name: str, role: Role, variable: str | None, axis: int | None) -> Raster:
-    found = _contents(source)
-    attrs = source.attrs if isinstance(source, Bundle) and KIND in source.attrs else {}
-    if attrs and not variable:
-        variable = {"cube": "x", "mask": "mask"}.get(role, "y")
-        require(variable in found.variables, f"it is a stored {attrs[KIND]}, not a {role}")
-    chosen = found.variables[_choose(found.variables, role, variable)]
-    check_size(chosen.shape)
-    values = np.asarray(chosen.load())
-    require(
-        values.dtype.kind in "buif", f"it holds {values.dtype} values; unprism needs real numbers"
-    )
-    wavelengths = _wavelengths(found)
-    if axis is None:
-        axis = chosen.band_axis
-    while values.ndim > 3 and 1 in values.shape:
-        values, axis = values.squeeze(values.shape.index(1)), None
-    require(
-        values.ndim in (2, 3) and values.size, f"its shape {values.shape} is no picture or cube"
-    )
-    if values.ndim == 2:
-        values = values[None]
-    else:
-        axis = _band_axis(values.shape, wavelengths, role) if axis is None else axis
-        require(-3 <= axis < 3, f"the band axis must be 0, 1 or 2, not {axis}")
-        values = np.moveaxis(values, axis, 0)
-    if role != "snapshot" and wavelengths is not None and len(wavelengths) != len(values):
-        wavelengths = None
-    integer = values.dtype if values.dtype.kind in "ui" else None
-    with np.errstate(over="ignore"):
-        values = np.array(values, np.float32, order="C")
-    mask = source.get("mask") if attrs else None
-    return Raster(values, name, wavelengths, integer, attrs, mask)
+def _leaf(name: str) -> str:
+    return re.split(SEPARATOR, name)[-1].lower()
 
 
-def _choose(variables: dict[str, Variable], role: Role, wanted: str | None) -> str:
-    listing = ", ".join(f"{name} {found.shape}" for name, found in variables.items()) or "nothing"
-    if wanted:
-        require(wanted in variables, f"it has no variable {wanted!r}; it holds {listing}")
-        return wanted
-    rank = {name: sum(size > 1 for size in found.shape) for name, found in variables.items()}
-    pictures = [name for name in variables if rank[name] in (2, 3)]
-    require(pictures, f"it holds no picture or cube of numbers; it holds {listing}")
+def _wavelength_lists(found: Variables, chosen: str) -> list[Array]:
+    """The lists that may be this variable's wavelengths, in nm, the likeliest first."""
+    cube = found[chosen]
 
-    def named(names: list[str], kind: Role) -> list[str]:
-        return [
-            name for name in names if re.fullmatch(f"(.*/)?({USUAL_NAMES[kind]})", name.lower())
-        ]
+    def is_list(name: str, variable: Variable) -> bool:
+        if variable.rank > 1 or math.prod(variable.shape) > MAX_BANDS:
+            return False
+        if re.fullmatch(WAVELENGTH_NAMES, _leaf(name)):
+            # A lone `lambda` is a regulariser's weight.
+            return variable.rank == 1 or (cube.rank == 2 and _leaf(name).startswith("wave"))
+        along_bands = cube.band_axis is not None and cube.dims[cube.band_axis :][:1] == (
+            _leaf(name),
+        )
+        return along_bands and is_spectral_unit(variable.units)
 
-    if role == "cube":
-        pictures = [name for name in pictures if rank[name] == 3] or pictures
-    others = [name for kind in USUAL_NAMES if kind != role for name in named(pictures, kind)]
-    choices = named(pictures, role) or [name for name in pictures if name not in others]
-    choices = pictures if len(pictures) == 1 else choices
-    option = "--mask-variable" if role == "mask" else "--variable"
-    require(len(choices) == 1, f"it holds {listing}; pick the {role} with {option}")
-    return choices[0]
+    def distance(name: str) -> tuple[int, bool]:
+        groups = [re.split(SEPARATOR, place)[:-1] for place in (name, chosen)]
+        return -len(os.path.commonprefix(groups)), not _leaf(name).startswith("wave")
 
-
-def _wavelengths(found: Contents) -> Array | None:
-    values = found.wavelengths
-    for name, variable in found.variables.items():
-        listed = sum(size > 1 for size in variable.shape) <= 1
-        if listed and re.fullmatch(f"(.*/)?({WAVELENGTH_NAMES})", name.lower()):
-            check_size(variable.shape)
-            values = variable.load()
-    if values is None or np.asarray(values).dtype.kind not in "uif":
-        return None
-    return in_nanometres(np.asarray(values, np.float64).ravel())
-
-
-def _band_axis(shape: tuple[int, ...], wavelengths: Array | None, role: Role) -> int:
-    """Last by convention, unless the wavelengths or the shape clearly say first."""
-    if wavelengths is not None and len(wavelengths) in shape:
-        return max(axis for axis in range(3) if shape[axis] == len(wavelengths))
-    first, middle, last = shape
-    short, long = sorted((middle, last))
-    could_be_first = first < short and long <= 2 * short and (2 * first <= short or middle == last)
-    if not could_be_first:
-        return 2
-    if 4 * first <= short:
-        return 0
-    option = "--mask-band-axis" if role == "mask" else "--band-axis"
-    raise InputError(
-        f"its shape {shape} could be (row, col, band) or (band, row, col); "
-        f"give {option} 2 or {option} 0"
-    )
+    lists = [cube.wavelengths]
+    for name in sorted((name for name in found if is_list(name, found[name])), key=distance):
+        named = re.fullmatch(WAVELENGTH_NAMES, _leaf(name))
+        units = found[name].units or (named and named["unit"]) or ""
+        lists.append(stored_wavelengths(found[name].load(), units))
+    return [listed for listed in lists if listed is not None]

@@ -1,90 +1,100 @@
-"""Lists of numbers as people type them or save them from a spreadsheet."""
+"""Wavelengths in nm, from a file's own record or from a list that the user gives."""
 
 import os
 import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from unprism.data import Array
 from unprism.errors import about, require
-from unprism.io.text import read_text
-from unprism.limits import MAX_BANDS
+from unprism.io.lists import counts_bands, list_text, read_numbers
 
-NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+__all__ = [
+    "WAVELENGTH_NAMES",
+    "in_nanometres",
+    "is_spectral_unit",
+    "read_numbers",
+    "read_wavelengths",
+    "stored_wavelengths",
+]
+
+WAVELENGTH_NAMES = r"(wave_?lengths?|wvls?|wls?|lambdas?)(_(?P<unit>nm|um))?"
+# Each unit's spellings, in lower case, and its length in nm. ENVI headers may have lost their µ.
+LENGTHS = {
+    r"nm|nano ?met(er|re)s?": 1.0,
+    r"[uµμ\ufffd]m|micro ?met(er|re)s?|microns?": 1e3,
+    r"mm|milli ?met(er|re)s?": 1e6,
+    r"cm|centi ?met(er|re)s?": 1e7,
+    r"m|met(er|re)s?": 1e9,
+    r"[aå]|[aå]ngstr(o|ö|oe)ms?": 0.1,
+}
+# Units that fall as the wavelength rises, and the wavelength in nm at which each is 1.
+FREQUENCIES = {
+    r"wave ?numbers?|cm\^?-1|1/cm|cm⁻¹": 1e7,
+    r"thz": 299_792.458,
+    r"ghz": 299_792.458e3,
+    r"mhz": 299_792.458e6,
+    r"ev": 1239.841984,
+}
+# Without a unit: light is never under 30 nm, nor under 0.001 µm.
+BELOW_NANOMETRES, BELOW_MICROMETRES = 30, 1e-3
+# A list's heading decides only for units that the values cannot show.
+HEADING_UNITS = r"(?<!\w)(å|[aå]ngstr(?:o|ö|oe)ms?|wave ?numbers?|cm\^?-1|1/cm|cm⁻¹|thz)(?!\w)"
 
 
 def read_wavelengths(source: Any) -> Array:
-    """Wavelengths in nm, from `read_numbers`. Values all under 30 are taken as micrometres."""
-    numbers = read_numbers(source)
-    values = in_nanometres(numbers)
-    steps = np.diff(values)
-    with about(source if isinstance(source, str | os.PathLike) else "wavelengths"):
-        require(not _counts_bands(numbers), "these are band numbers, not wavelengths")
-        require(values.min() > 0, "wavelengths must be positive")
+    """Wavelengths in nm, from anything that `read_numbers` takes."""
+    numbers, units = read_numbers(source), ""
+    is_text = isinstance(source, str | os.PathLike)
+    with about(source if is_text else "wavelengths"):
+        text = list_text(source).lower() if is_text else ""
+        if (named := re.search(HEADING_UNITS, text)) and not re.search(r"(?<![a-z])nm\b", text):
+            units = named[1]
+        require(not _are_band_numbers(numbers), "these are band numbers, not wavelengths")
+        require(numbers.min() > 0, "wavelengths must be positive")
+        steps = np.diff(numbers)
         require((steps > 0).all() or (steps < 0).all(), "wavelengths must rise or fall throughout")
-    return values
+    return in_nanometres(numbers, units)
 
 
-def _counts_bands(numbers: Array) -> bool:
-    return bool(numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
+def stored_wavelengths(listed: Any, units: str = "") -> Array | None:
+    """A file's own list in nm; None if it holds band numbers or placeholders."""
+    values = np.ravel(listed)
+    if values.dtype.kind not in "uif" or not values.size or np.ma.is_masked(values):
+        return None
+    if values.dtype == np.float32:  # 0.45 is meant, not 0.449999988
+        values = values.astype(str)
+    values = np.asarray(values).astype(np.float64)
+    if not (np.isfinite(values) & (values > 0)).all() or units.strip().lower() == "index":
+        return None
+    # Some programs write "nm" whatever the list holds.
+    if _are_band_numbers(values) and _factor(LENGTHS | FREQUENCIES, units) in (None, 1):
+        return None
+    return in_nanometres(values, units)
 
 
-def in_nanometres(values: Array) -> Array:
-    return np.round(values * 1000, 6) if values.size and values.max() < 30 else values
+def in_nanometres(values: Array, units: str = "") -> Array:
+    """Without a known unit, the values' size tells nanometres from micrometres and metres."""
+    if at_one := _factor(FREQUENCIES, units):
+        return np.round(at_one / values, 6)
+    top = values.max()
+    by_size = 1e9 if top < BELOW_MICROMETRES else 1e3 if top < BELOW_NANOMETRES else 1
+    length = _factor(LENGTHS, units) or by_size
+    return values if length == 1 else np.round(values * length, 6)
 
 
-def is_typed(text: str) -> bool:
-    return bool(
-        re.fullmatch(r"[\[(]?([-+\d.,;:\s]|(?<=\d)[eE](?=[-+\d])|nm|[uµ]m)+[\])]?", text.strip())
-    )
+def is_spectral_unit(units: str) -> bool:
+    return _factor(LENGTHS | FREQUENCIES, units) is not None
 
 
-def read_numbers(source: Any) -> Array:
-    """From a sequence, typed text such as `450, 460` or `400:700:10`, or a text file."""
-    if not isinstance(source, str | os.PathLike):
-        values = np.asarray(source, np.float64).ravel()
-    else:
-        with about(source):
-            typed = isinstance(source, str) and is_typed(source)
-            values = _parse(str(source) if typed else read_text(Path(source)))
-    require(0 < len(values) <= MAX_BANDS, f"a list must have 1 to {MAX_BANDS} numbers")
-    require(np.isfinite(values).all(), "a list must hold finite numbers")
-    return values
+def _factor(table: dict[str, float], units: str) -> float | None:
+    spelt = units.strip().lower()
+    return next((factor for names, factor in table.items() if re.fullmatch(names, spelt)), None)
 
 
-def _parse(text: str) -> Array:
-    text = re.sub(r"(?<=[\d\s])(nm|[uµμ]m|px)\b|[\"'\[\]()]", "", text, flags=re.IGNORECASE)
-    if span := re.fullmatch(rf"\s*({NUMBER}):({NUMBER}):({NUMBER})\s*", text):
-        first, last, step = map(float, span.groups())
-        require(step and 1 <= (last - first) / step < MAX_BANDS, "a range is first:last:step")
-        return first + step * np.arange(int((last - first) / step + 1e-6) + 1)
-    lines = [line.strip(" \t,;") for line in text.splitlines() if not line.lstrip().startswith("#")]
-    numeric = [line for line in lines if re.match(rf"{NUMBER}\s*([,;\s]|$)", line)]
-    column = len(numeric) > 1 and all(
-        re.fullmatch(r"\d{3,}(,\d+)?|0,\d+", line) for line in numeric
-    )
-    if column or any(re.search(r"[;\t]", line) for line in numeric):
-        lines = [re.sub(r"(?<=\d),(?=\d)", ".", line) for line in lines]  # decimal commas
-    rows: list[list[float]] = []
-    for number, line in enumerate(lines, 1):
-        cells = re.split(r"[,;\s]+", line)
-        row = [float(cell) for cell in cells if re.fullmatch(NUMBER, cell)]
-        # A title or header has words, and perhaps a stray number; a labelled row is mostly numbers.
-        if len(row) == len(cells) or (row and line in numeric) or len(row) > max(2, len(cells) / 2):
-            rows.append(row)
-            require(len(row) == len(rows[0]), f"line {number} lacks a number, or has one too many")
-        else:
-            require(not (rows and line), f"line {number} is not a number: {line[:40]!r}")
-    require(rows, "it holds no numbers")
-    if len(rows) == 1:
-        return np.array(rows[0])
-    table = np.array(rows)
-    if table.shape[1] == 1:
-        return table[:, 0]
-    # Beside the values there may be a column, or a row, that only counts the bands.
-    table = table.T if len(table) >= table.shape[1] else table
-    kept = [line for line in table if not _counts_bands(line)]
-    require(len(kept) == 1, "it has several columns of numbers; keep only one")
-    return np.asarray(kept[0])
+def _are_band_numbers(values: Array) -> bool:
+    """0, 1, 2... or 1, 2, 3..., either way round, or a short stretch of such a count."""
+    rising = np.sort(values)
+    small = len(values) > 1 and rising[0] < BELOW_NANOMETRES and rising[0].is_integer()
+    return counts_bands(rising) or bool(small and (np.diff(rising) == 1).all())
