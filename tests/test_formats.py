@@ -194,6 +194,17 @@ def test_a_value_that_is_no_number_is_never_dropped(text):
         read_wavelengths("w.csv")
 
 
+def test_a_row_of_units_is_no_missing_value():
+    Path("w.csv").write_text("band,wavelength\n-,nm\n1,450\n2,460\n3,470")
+    assert read_wavelengths("w.csv").tolist() == [450, 460, 470]
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, NM), (10, None)])
+def test_a_strange_unit_gives_no_implausible_wavelengths(factor, expected):
+    envi_in("see manual", np.multiply(NM, factor))("a.hdr")
+    np.testing.assert_array_equal(read("a.hdr").wavelengths, expected)
+
+
 def test_a_masked_array_and_a_no_data_value_of_zero():
     np.testing.assert_array_equal(
         read(np.ma.masked_where(HOLES[0], BAND), "snapshot").values, GAPPED[:1]

@@ -11,6 +11,7 @@ from helpers import plain, save_capture, scene
 import unprism
 from unprism.cli import main
 from unprism.io.read import read
+from unprism.study.discovery import find
 
 QUICK = {"preset": "gap-tv", "parameters": {"rounds": 1}, "progress": False}
 WAVELENGTHS = [450, 500, 550, 600]
@@ -40,6 +41,11 @@ def test_a_record_counts_only_for_the_bytes_it_was_written_with():
     stale = read("y.npy", "snapshot")
     assert not stale.attrs
     assert stale.mask is None
+
+
+def test_a_study_does_not_take_a_snapshots_companions_for_snapshots():
+    unprism.simulate(plain(scene(24, 4)), output="shots/y.npy")
+    assert find(["shots/*"], 24, single_pictures=True) == ["shots/y.npy"]
 
 
 def test_overwrite_replaces_a_foreign_file_but_never_an_input():

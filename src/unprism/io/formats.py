@@ -65,6 +65,9 @@ def source_files(path: Path) -> list[Path]:
             if (file.is_file() and file.name[0] != ".") or file.name.startswith(".z")
         )
     reader = READERS.get(path.suffix.lower())
+    owner = path.with_suffix("")
+    if path == mask_path(owner) and record_path(owner).is_file():
+        return [owner, path]  # it comes with a snapshot, and is no source by itself
     if not reader:
         return envi_files(path) or [path]
     beside = [file for file in (record_path(path), mask_path(path)) if file.is_file()]

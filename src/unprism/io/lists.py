@@ -116,12 +116,10 @@ def _check_first_value(lines: list[str], numbered_rows: list[int]) -> None:
                 not between and not _is_bad_value(cell), f"line {first}: {cell!r} is not a number"
             )
         return
+    # In a table of several columns, a row with a bad value still has its other numbers.
     above = [number for number in range(1, first) if lines[number - 1]]
-    if above and len(heading := _cells(lines[above[-1] - 1])) == len(cells):
-        require(
-            not any(map(_is_bad_value, heading)),
-            f"line {above[-1]} is not a number: {lines[above[-1] - 1][:40]!r}",
-        )
+    if above and len(cells) == 1 and len(_cells(heading := lines[above[-1] - 1])) == 1:
+        require(not _is_bad_value(heading), f"line {above[-1]} is not a number: {heading[:40]!r}")
 
 
 def _cells(line: str) -> list[str]:

@@ -191,9 +191,9 @@ def _wavelength_lists(found: Variables, chosen: str) -> list[Array]:
         )
         return along_bands and is_spectral_unit(variable.units)
 
-    def distance(name: str) -> tuple[int, bool]:
-        groups = [re.split(SEPARATOR, place)[:-1] for place in (name, chosen)]
-        return -len(os.path.commonprefix(groups)), not _leaf(name).startswith("wave")
+    def distance(name: str) -> tuple[bool, bool]:
+        elsewhere = re.split(SEPARATOR, name)[:-1] != re.split(SEPARATOR, chosen)[:-1]
+        return elsewhere, not _leaf(name).startswith("wave")
 
     lists = [cube.wavelengths]
     for name in sorted((name for name in found if is_list(name, found[name])), key=distance):

@@ -39,6 +39,8 @@ FREQUENCIES = {
 }
 # Without a unit: light is never under 30 nm, nor under 0.001 µm.
 BELOW_NANOMETRES, BELOW_MICROMETRES = 30, 1e-3
+# Under a unit that is not listed here, values count only if they land in a usual camera's range.
+OPTICAL_NM = (200, 2600)
 # A list's heading decides only for units that the values cannot show.
 HEADING_UNITS = r"(?<!\w)(å|[aå]ngstr(?:o|ö|oe)ms?|wave ?numbers?|cm\^?-1|1/cm|cm⁻¹|thz)(?!\w)"
 
@@ -71,7 +73,10 @@ def stored_wavelengths(listed: Any, units: str = "") -> Array | None:
     # Some programs write "nm" whatever the list holds.
     if _are_band_numbers(values) and _factor(LENGTHS | FREQUENCIES, units) in (None, 1):
         return None
-    return in_nanometres(values, units)
+    nanometres = in_nanometres(values, units)
+    strange_unit = units.strip().lower() not in ("", "unknown") and not is_spectral_unit(units)
+    plausible = OPTICAL_NM[0] <= nanometres.min() and nanometres.max() <= OPTICAL_NM[1]
+    return None if strange_unit and not plausible else nanometres
 
 
 def in_nanometres(values: Array, units: str = "") -> Array:
