@@ -183,10 +183,12 @@ def test_a_folder_of_scenes_includes_its_tiff_cubes():
     assert scenes_in("datasets: {d: {snapshots: scenes/bands}}") == list("012345")
 
 
-def test_a_stored_video_gets_the_video_presets():
-    unprism.simulate(plain(scene(16, 4)), optics="video", output="film.zarr")
-    unprism.simulate(plain(scene(16, 4)), output="still.zarr")
-    film, still = planned("datasets: {d: {snapshots: '*.zarr'}}\nmethods: {m: fast}")
+@pytest.mark.parametrize("suffix", [".zarr", ".npy"])
+def test_a_stored_video_gets_the_video_presets(suffix):
+    Path("data").mkdir()
+    unprism.simulate(plain(scene(16, 4)), optics="video", output=f"data/film{suffix}")
+    unprism.simulate(plain(scene(16, 4)), output=f"data/still{suffix}")
+    film, still = planned("datasets: {d: {snapshots: 'data/*'}}\nmethods: {m: fast}")
     assert film.solve.settings == resolve("fast", video=True) != resolve("fast")
     assert still.solve.settings == resolve("fast")
 

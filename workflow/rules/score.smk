@@ -1,6 +1,6 @@
 rule evaluate:
     input:
-        snapshot_and_cube=ancient(study.snapshot_and_cube),
+        cube_and_capture=ancient(study.cube_and_capture),
         truth_and_external_cube=ancient(study.sources("evaluate")),
     output:
         scores=directory("results/store/scores/{name}"),

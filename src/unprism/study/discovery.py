@@ -12,7 +12,10 @@ from unprism.io import formats
 from unprism.scenes.builtin import PAINTERS, PREFIX
 from unprism.study.sources import link_problem
 
-TIFF = {".tif", ".tiff"}
+# Pictures that may hold a whole cube.
+STACK_SUFFIXES = {".tif", ".tiff", ".exr"}
+# DVC's pointers, and the record that unprism writes beside a file.
+COMPANION_SUFFIXES = {".dvc", ".json"}
 
 
 def find(patterns: Sequence[str], size: int, single_pictures: bool = False) -> list[str]:
@@ -71,7 +74,7 @@ def _folder_members(folder: Path, single_pictures: bool) -> list[Path]:
             members.append(path)
         elif not path.exists():
             unclear.append(path)
-        elif suffix in TIFF:
+        elif suffix in STACK_SUFFIXES:
             try:
                 if _is_stack(path):
                     members.append(path)
@@ -80,17 +83,16 @@ def _folder_members(folder: Path, single_pictures: bool) -> list[Path]:
     return members + unclear if members else []
 
 
-def _is_stack(tiff: Path) -> bool:
-    shapes = [variable.shape for variable in formats.contents(tiff).variables.values()]
-    return any(sum(size > 1 for size in shape) > 2 for shape in shapes)
+def _is_stack(picture: Path) -> bool:
+    return any(variable.rank > 2 for variable in formats.contents(picture).variables.values())
 
 
 def _without_companions(paths: list[Path]) -> list[Path]:
-    """Leaves out hidden files, DVC's pointers, records, and ENVI data, which its header names."""
+    """Also leaves out hidden files, and those that come with another, as ENVI data does."""
     return [
         path
         for path in paths
         if not path.name.startswith(".")
-        and path.suffix not in (".dvc", ".json")
-        and not (path.is_file() and formats.source_files(path)[0] != path)
+        and path.suffix not in COMPANION_SUFFIXES
+        and not (path.is_file() and formats.source_files(path)[1:2] == [path])
     ]

@@ -95,11 +95,13 @@ def jobs_of(run: Run) -> list[Job]:
     assert run.solve
     first = "simulate" if snapshot.simulated else "import_snapshot"
     method = list(run.solve.sources)
+    # Without a truth, a cube is judged against its snapshot.
+    judged = [run.cube] if truth else [run.cube, snapshot.path]
     return [
         Job(first, run, snapshot.name, snapshot.sources, [], snapshot.path),
         Job("init_dip", run, run.name, method, [snapshot.path], run.start),
         Job("solve", run, run.name, method, [snapshot.path, run.start], run.cube),
-        Job("evaluate", run, run.score_name, truth, [snapshot.path, run.cube], run.scores),
+        Job("evaluate", run, run.score_name, truth, judged, run.scores),
     ]
 
 

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path, PurePath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from unprism.api.inputs import gather
 from unprism.api.simulate import Simulation
 from unprism.errors import InputError, about, require
+from unprism.io.records import read_record
 from unprism.io.stores import own_attrs
 from unprism.keys import Fingerprint, code_key, key
 from unprism.keys.settings import named_files
@@ -115,8 +116,7 @@ class _Planner:
         recipe = Capture(optics, dataset.saturation, dataset.preparation.wavelengths)
         for source in self._scenes(dataset, paths, (mask, dark)):
             with about(source.path):
-                recorded = own_attrs(Path(source.path)).get("geometry", {})
-                geometry = gather(Geometry, recorded | optics)
+                geometry = gather(Geometry, _recorded_geometry(source) | optics)
             snapshot = self._snapshot(recipe, geometry, source, mask, dark)
             for seed in self.seeds:
                 yield (
@@ -231,3 +231,12 @@ class _Planner:
         path = re.sub(r"\{(\w+)\}", lambda field: str(labels.get(field[1], field[0])), method.cubes)
         source = self.digests.source(os.path.expanduser(path), method.variable, method.band_axis)
         return External(source, method.scale)
+
+
+def _recorded_geometry(snapshot: Source) -> dict[str, Any]:
+    """From a store's attributes, or from the record beside a file that unprism wrote."""
+    if snapshot.problem or snapshot.builtin:
+        return {}
+    path = Path(snapshot.path)
+    record = read_record(path)
+    return dict((record.attrs if record else own_attrs(path)).get("geometry", {}))

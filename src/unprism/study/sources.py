@@ -12,6 +12,7 @@ from unprism.errors import InputError, require
 from unprism.io.atomic import exclusive, write_text
 from unprism.io.formats import source_files
 from unprism.io.read import Role, read
+from unprism.io.readers.envi import envi_files
 from unprism.keys.hashing import file_digest, key
 from unprism.scenes.builtin import PREFIX, builtin_scene
 from unprism.study import WORK
@@ -132,7 +133,6 @@ def _readable_files(root: Path) -> list[Path]:
     for link in links:
         if problem := link_problem(link):
             raise InputError(problem)
-    files = source_files(root)
-    lone_header = root.is_file() and files == [root] and root.suffix.lower() == ".hdr"
+    lone_header = root.is_file() and root.suffix.lower() == ".hdr" and not envi_files(root)
     require(not lone_header, "there is no data file beside this ENVI header")
-    return files
+    return source_files(root) or [root]

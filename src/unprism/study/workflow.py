@@ -91,8 +91,8 @@ class Study:
     def snapshot(self, wildcards: Any) -> str:
         return str(self.jobs["solve", wildcards.name].run.snapshot.path)
 
-    def snapshot_and_cube(self, wildcards: Any) -> list[str]:
-        """Neither, where another program made the cube."""
+    def cube_and_capture(self, wildcards: Any) -> list[str]:
+        """The cube, unless another program made it, and its snapshot, unless that is simulated."""
         return [str(path) for path in self.jobs["evaluate", wildcards.name].needs]
 
     def scores_and_cubes(self, wildcards: Any) -> list[str]:

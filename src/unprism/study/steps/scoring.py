@@ -19,6 +19,8 @@ from unprism.report.previews import preview
 from unprism.study.runs import Run
 from unprism.study.sources import Digests
 
+RECORDED = ("measurement", "seconds", "peak_memory_mb", "device", "versions")
+
 
 def evaluate(run: Run, digests: Digests) -> None:
     record: dict[str, Any] = {}
@@ -26,13 +28,11 @@ def evaluate(run: Run, digests: Digests) -> None:
     if run.external:
         estimate = digests.read(run.external.source, "cube")
     else:
-        result, snapshot = read_store(run.cube), read_store(run.snapshot.path)
+        result = read_store(run.cube)
         estimate = Raster(result["x"], str(run.cube), result.get("wavelength"), attrs=result.attrs)
         record = _solve_record(result)
-        # Unlike the snapshot's name, this stays the same when only the code has changed.
-        record["measurement"] = key([snapshot[name] for name in ("y", "mask", "offset")])
         if not run.snapshot.simulated:
-            images["fit.png"] = pictures.fit_picture(snapshot, result)
+            images["fit.png"] = pictures.fit_picture(read_store(run.snapshot.path), result)
 
     x, truth, wavelengths = estimate.values, None, estimate.wavelengths
     if isinstance(run.snapshot.recipe, Simulation):
@@ -77,9 +77,7 @@ def _in_band_order(estimate: Raster, scene: Raster) -> Array:
 
 def _solve_record(result: Bundle) -> dict[str, Any]:
     """What a solve cost, how well it fits its snapshot, and how it converged."""
-    cost = {
-        name: result.attrs[name] for name in ("seconds", "peak_memory_mb", "device", "versions")
-    }
+    recorded = {name: result.attrs[name] for name in RECORDED}
     history = {
         name.removeprefix("history_"): [
             None if np.isnan(value) else float(f"{value:.4g}") for value in result[name]
@@ -87,4 +85,4 @@ def _solve_record(result: Bundle) -> dict[str, Any]:
         for name in result.arrays
         if name.startswith("history_")
     }
-    return cost | result.attrs["fit"] | {"history": history}
+    return recorded | result.attrs["fit"] | {"history": history}

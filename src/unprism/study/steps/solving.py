@@ -9,6 +9,7 @@ from unprism.errors import about
 from unprism.io.atomic import exclusive, staged
 from unprism.io.checkpoints import read_state, write_state
 from unprism.io.stores import read_store, write_store
+from unprism.keys import key
 from unprism.solvers import Solver
 from unprism.study import CHECKPOINTS
 from unprism.study.gpus import reserved_device
@@ -35,6 +36,7 @@ def solve(run: Run, device: str) -> None:
     with reserved_device(device) as reserved, PeakMemory() as memory:
         files = sorted(run.start.glob("*.zarr"), key=lambda path: int(path.stem))
         starts = [read_state(file, run.name) for file in files]
+        snapshot = read_store(run.snapshot.path)
         cube = Reconstruction(
             run.solve.settings,
             run.solve.preset,
@@ -42,6 +44,9 @@ def solve(run: Run, device: str) -> None:
             checkpoints,
             keep_last_checkpoint=True,
             bar=False,
-        ).run(read_store(run.snapshot.path), starts)
-    write_store(run.cube, replace(cube, attrs=cube.attrs | {"peak_memory_mb": memory.megabytes}))
+        ).run(snapshot, starts)
+    # Unlike the snapshot's name, this key stays the same when only the code has changed.
+    measurement = key([snapshot[name] for name in ("y", "mask", "offset")])
+    attrs = cube.attrs | {"peak_memory_mb": memory.megabytes, "measurement": measurement}
+    write_store(run.cube, replace(cube, attrs=attrs))
     lock.release()
