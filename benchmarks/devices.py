@@ -6,9 +6,10 @@ PYTHONPATH=src python benchmarks/devices.py [PRESET ...]
 import sys
 from dataclasses import replace
 
-import torch
 from common import generated, header, machine, row, solve, timed
 
+from unprism.api.torch_defaults import torch_defaults
+from unprism.devices import choose_device
 from unprism.metrics import score
 from unprism.solvers import PRESETS
 
@@ -18,7 +19,8 @@ TOLERANCE_DB = {"dip": 1.5, "paper": 1.5}
 if __name__ == "__main__":
     print(machine())
     truth, measurement = generated(256, 28)
-    devices, agree = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"], True
+    card = choose_device("auto")
+    devices, agree = ["cpu", str(card)] if card.type == "cuda" else ["cpu"], True
     header("preset", *(f"{device} {what}" for device in devices for what in ("PSNR", "seconds")))
     for name in sys.argv[1:] or PRESETS:
         settings, label = PRESETS[name], name
@@ -29,9 +31,10 @@ if __name__ == "__main__":
             )
         results = []
         for device in devices:
-            if device == "cuda":
+            if device != "cpu":
                 solve(measurement, replace(settings, rounds=1), device)  # loads the kernels
-            estimate, seconds = timed(solve, measurement, settings, device)
+            with torch_defaults():  # cuDNN's convolutions would use TF32
+                estimate, seconds = timed(solve, measurement, settings, device)
             results.append((score(estimate, truth).psnr, seconds))
         row(label, *(f"{value:.2f}" for result in results for value in result))
         agree &= abs(results[0][0] - results[-1][0]) <= TOLERANCE_DB.get(name, 0.3)

@@ -3,9 +3,9 @@
 import ctypes
 import os
 import platform
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import torch
 
@@ -16,19 +16,58 @@ M_MXFAST, M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = 1, -1, -3, -4
 USUAL = {M_MXFAST: 128, M_TRIM_THRESHOLD: 64 << 20, M_MMAP_THRESHOLD: 32 << 20, M_MMAP_MAX: 65536}
 # Without fast bins, small freed blocks merge and do not fence the large ones apart.
 KEEP_FREED = {M_MXFAST: 0, M_TRIM_THRESHOLD: -1, M_MMAP_MAX: 0}
+# What a plain RuntimeError says when torch, the CUDA runtime or its libraries get no memory.
+FAILED_ALLOCATION = (
+    "DefaultCPUAllocator: can't allocate memory",
+    "DefaultCPUAllocator: not enough memory",
+    "std::bad_alloc",
+    "CUDA error: out of memory",
+    "_STATUS_ALLOC_FAILED",
+)
 LESS_MEMORY = "crop or bin the input, lower subspace.rank, or use the preset fast"
 
 
 def choose_device(name: str = "auto") -> torch.device:
+    """`auto` takes the first card that this torch can compute on, and else the CPU."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        return _first_working_device()
     try:
         device = torch.device(name)
     except RuntimeError as error:
         raise InputError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}") from error
     present = device.type == "cuda" and (device.index or 0) < torch.cuda.device_count()
     require(device.type == "cpu" or present, f"device {name!r} is not available here")
+    fault = card_fault(device) if present else None
+    require(not fault, f"torch {torch.__version__} cannot use device {name!r}: {fault}")
     return device
+
+
+def _first_working_device() -> torch.device:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    numbered = [f"cuda:{index}" for index in range(count)]
+    faults = []
+    for name in ["cuda", *numbered] if count else []:  # the caller's current card comes first
+        faults.append(card_fault(torch.device(name)))
+        if not faults[-1]:
+            return torch.device(name)
+    if faults:
+        warnings.warn(
+            f"solving on the CPU, since torch {torch.__version__} cannot use the GPU: {faults[0]}",
+            stacklevel=3,
+        )
+    return torch.device("cpu")
+
+
+def card_fault(device: torch.device) -> str | None:
+    """Why a kernel does not run on this card, if it does not.
+
+    torch calls CUDA available even if it was built without kernels for the card's architecture.
+    """
+    try:
+        torch.ones(1, device=device).add(1).item()
+    except RuntimeError as error:
+        return str(error).strip().partition("\n")[0] or type(error).__name__
+    return None
 
 
 def require_memory(needed: float) -> None:
@@ -53,7 +92,7 @@ def solver_memory() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "memory" not in str(error).lower():
+        if not _is_out_of_memory(error):
             raise
         raise SolveError(f"the solve ran out of memory; {LESS_MEMORY}") from error
     finally:
@@ -63,10 +102,6 @@ def solver_memory() -> Iterator[None]:
             libc.malloc_trim(0)
 
 
-def peak_memory_mb() -> float:
-    status = Path("/proc/self/status")
-    if status.exists():  # Linux's getrusage would count the parent's memory too
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
-    import resource  # not on Windows, where only studies need this
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+def _is_out_of_memory(error: Exception) -> bool:
+    named = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return named or any(words in str(error) for words in FAILED_ALLOCATION)
