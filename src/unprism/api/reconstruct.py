@@ -13,7 +13,9 @@ import torch
 
 from unprism.api import solve
 from unprism.api.capture import DETECTOR, INHERITED, measurements, with_dims
+from unprism.api.contention import yielding_to_other_work
 from unprism.api.progress import duration, progress_bar
+from unprism.api.torch_defaults import torch_defaults
 from unprism.data import Arrays, Bundle
 from unprism.devices import choose_device, solver_memory
 from unprism.io.atomic import remove
@@ -37,11 +39,16 @@ class Reconstruction:
     bar: bool = True
     quiet: bool = False
 
+    @torch_defaults()
     def run(self, snapshot: Bundle, starts: list[tuple[State, float]] | None = None) -> Bundle:
         settings, shots, device = self.settings, measurements(snapshot), choose_device(self.device)
         work = len(shots) * sum(map(settings.work_in, range(settings.rounds)))
         results, seconds = [], 0.0
-        with solver_memory(), progress_bar(work, self.bar, self.quiet) as bar:
+        with (
+            solver_memory(),
+            yielding_to_other_work(),
+            progress_bar(work, self.bar, self.quiet) as bar,
+        ):
             on_cpu = device.type == "cpu"
             if (
                 on_cpu
@@ -72,6 +79,7 @@ class Reconstruction:
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
             "threads": torch.get_num_threads(),
             "seconds": seconds,
+            "left_out": attrs.get("left_out", {}) | {"hot": sum(fit.hot_count for fit in fits)},
             "fit": _mean([fit.figures() for fit in fits]),
             "alignment": _mean([fit.alignment for fit in fits]),
         }

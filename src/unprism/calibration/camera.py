@@ -16,6 +16,7 @@ from unprism.calibration.noise import (
     relative_error,
 )
 from unprism.calibration.options import SelfCalibration
+from unprism.calibration.outliers import hot_in_fit
 from unprism.calibration.scaled_view import ScaledView
 from unprism.filters import blur
 from unprism.optics import Operator
@@ -44,8 +45,22 @@ class CalibratedView:
         return self.calibrating and self.options.holdout > 0
 
     @cached_property
+    def valid(self) -> Tensor:
+        hot = self.found.hot
+        return self.view.valid if hot is None else self.view.valid & ~hot
+
+    @cached_property
+    def held_out(self) -> Tensor:
+        return self.view.held_out & self.valid
+
+    @cached_property
     def fitted(self) -> Tensor:
-        return self.view.valid & ~self.view.held_out if self.holds_out else self.view.valid
+        return self.valid & ~self.held_out if self.holds_out else self.valid
+
+    def hot_count(self) -> int:
+        """The pixels that were left out as hot, before the solve and during it."""
+        before = self.view.screening.hot.sum() if self.view.screening else 0
+        return int(before + (self.view.valid & ~self.valid).sum())
 
     def weights(self, strength: float, eta: float) -> Tensor:
         variance = self.options.noise_gain * self.found.variance
@@ -82,12 +97,19 @@ def with_residual(
     more_dark: Tensor | float = 0.0,
     mask_error: Tensor | float = 0.0,
 ) -> tuple[Calibration, dict[str, Tensor]]:
-    """What a fit of x to the snapshot shows of the noise, and the round's figures of that fit."""
+    """What a fit of x to the snapshot shows of noise and hot pixels, and that fit's figures."""
     view, found = camera.view, replace(camera.found, dark=camera.found.dark + more_dark)
-    residual = view.y - found.dark - camera.operator.forward(x) - mask_error
-    figures = {"residual": relative_error(residual, view.y, camera.fitted)}
+    light = view.y - found.dark
+    residual = light - camera.operator.forward(x) - mask_error
+    if camera.calibrating and view.screening:
+        y, errors = (picture.where(camera.valid, torch.nan) for picture in (light, residual))
+        hot = hot_in_fit(y, errors, camera.held_out, view.screening, camera.operator)
+        found = replace(found, hot=hot if found.hot is None else hot | found.hot)
+        camera = replace(camera, found=found)
+        view = replace(view, valid=camera.valid, held_out=camera.held_out)
+    figures = {"residual": relative_error(residual, light, camera.fitted)}
     if camera.holds_out:
-        figures["held_out_error"] = relative_error(residual, view.y, view.held_out)
+        figures["held_out_error"] = relative_error(residual, light, view.held_out)
         found = replace(found, held_out_error=residual * view.held_out)
         if camera.options.estimate_noise:
             found = replace(found, variance=estimate_variance(view, residual, camera.fitted))

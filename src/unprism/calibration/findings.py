@@ -13,3 +13,4 @@ class Calibration:
     dark: Tensor  # one number: the level that the detector reads without light
     variance: Tensor  # of noise and model error, at each detector pixel
     held_out_error: Tensor | None = None  # y - Hx on held-out pixels, before they joined the fit
+    hot: Tensor | None = None  # the pixels that a fit has shown to be hot

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from unprism.calibration.dark import first_dark, local_brightness
 from unprism.calibration.options import SelfCalibration
+from unprism.calibration.outliers import Screening, screen
 from unprism.errors import require
 from unprism.optics import Operator, View
 
@@ -17,6 +18,7 @@ PEAK_OVER_BRIGHT = 2.0
 FEWEST_HELD_OUT, LARGEST_RAISED_SHARE = 200, 0.1
 # The same pixels are held out for every seed and preset, so that their errors can be compared.
 HELD_OUT_SEED = 20210828
+NO_LIGHT = "the snapshot holds no light: its usable pixels sum to zero or less"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class ScaledView:
     y: Tensor  # zero where it is not valid
     operator: Operator
     valid: Tensor
+    screening: Screening | None  # its hot pixels are not valid
     held_out: Tensor
     brightness: Tensor  # the grey level that would give y, around each detector pixel
     scale: float  # the solver's unit of x, in the snapshot's units
@@ -48,7 +51,11 @@ def scale_view(
     require(mask_peak > 0, "the mask lets no light through")
     operator = operator.with_mask(operator.mask.float() / mask_peak)
     y = view.y.double().where(valid, 0) / mask_peak
-    require(y.sum() > 0, "the snapshot holds no light: its usable pixels sum to zero or less")
+    require(y.sum() > 0, NO_LIGHT)
+    screening = screen(y, valid, operator) if options.find_hot_pixels else None
+    if screening:
+        y, valid = y.where(~screening.hot, 0), valid & ~screening.hot
+        require(y.sum() > 0, f"{NO_LIGHT}, once its hot pixels are left out")
 
     flat_field, weights = operator.flat_field().double(), valid.double()
     dark = None
@@ -56,10 +63,14 @@ def scale_view(
         dark = first_dark(y, flat_field, weights, operator.disperses)
     brightness = local_brightness(y - (dark or 0.0), flat_field, weights)
     scale = peak or PEAK_OVER_BRIGHT * _bright_end(brightness)
+    if screening:
+        hot, raised = screening.hot.to(device), screening.raised.to(device)
+        screening = Screening(hot, raised, screening.least_spread / scale)
     return ScaledView(
         y=(y / scale).float().to(device),
         operator=operator.with_mask(operator.mask.to(device)),
         valid=valid.to(device),
+        screening=screening,
         held_out=(_held_out(valid.shape, options.holdout) & valid).to(device),
         brightness=(brightness / scale).float().to(device),
         scale=scale,

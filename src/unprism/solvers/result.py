@@ -12,11 +12,12 @@ from unprism.calibration.noise import relative_error
 
 @dataclass(frozen=True, eq=False)
 class ViewFit:
-    """Errors are rms values over the rms of y. All else is in y's units."""
+    """Errors are rms values over the rms of y less its dark level. All else is in y's units."""
 
     residual: float
     residual_map: Tensor  # y - Hx less the dark level; NaN where a pixel was left out
     alignment: dict[str, float]
+    hot_count: int = 0  # pixels that were found to be hot, and left out
     dark_level: float | None = None
     noise_sigma: float | None = None
     held_out_error: float | None = None
@@ -49,14 +50,15 @@ def assess(camera: CalibratedView, x: Tensor) -> ViewFit:
     residual = camera.y - camera.operator.forward(x)
     noise_sigma = held_out_error = held_out_map = None
     if found.held_out_error is not None:
-        held_out_error = float(relative_error(found.held_out_error, view.y, view.held_out))
-        held_out_map = found.held_out_error.where(view.held_out, torch.nan) * view.y_scale
+        held_out_error = float(relative_error(found.held_out_error, camera.y, camera.held_out))
+        held_out_map = found.held_out_error.where(camera.held_out, torch.nan) * view.y_scale
         if camera.options.estimate_noise:
             noise_sigma = float(found.variance.mean().sqrt()) * view.y_scale
     return ViewFit(
-        residual=float(relative_error(residual, view.y, view.valid)),
-        residual_map=residual.where(view.valid, torch.nan) * view.y_scale,
+        residual=float(relative_error(residual, camera.y, camera.valid)),
+        residual_map=residual.where(camera.valid, torch.nan) * view.y_scale,
         alignment=alignment.describe(found.pose, view.operator.mask),
+        hot_count=camera.hot_count(),
         dark_level=float(found.dark) * view.y_scale if view.finds_dark else None,
         noise_sigma=noise_sigma,
         held_out_error=held_out_error,
