@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from unprism.api.bad_pixels import leave_out
 from unprism.api.inputs import gather, mask_tensor
 from unprism.data import Array, Bundle, Raster
 from unprism.errors import about, require
@@ -95,7 +95,7 @@ def capture(
     with about(snapshot.name):
         y = raw if dark is None else raw - _dark_level(dark, raw)
         simulated = "simulation" in snapshot.attrs
-        y, left_out = _leave_out(y, raw, snapshot, operator, saturation, search=not simulated)
+        y, left_out = leave_out(y, raw, snapshot, operator, saturation, search=not simulated)
         attrs = {name: snapshot.attrs[name] for name in INHERITED if name in snapshot.attrs}
         attrs = {name: value for name, value in attrs.items() if name != "geometry"}
         if wavelengths is None:
@@ -110,45 +110,3 @@ def _dark_level(dark: Raster, raw: Tensor) -> Tensor:
         f"the dark frame {dark.name} is {dark.values.shape[1:]}, not {tuple(raw.shape[1:])}",
     )
     return torch.from_numpy(dark.values).mean(0)
-
-
-def _leave_out(
-    y: Tensor, raw: Tensor, snapshot: Raster, operator: Operator, level: float | None, search: bool
-) -> tuple[Tensor, dict[str, int]]:
-    missing = ~y.isfinite()
-    values = raw[~missing]
-    require(len(values), "every pixel is NaN or infinite")
-    require(values.min() < values.max(), "every pixel has the same value")
-    if level is None:
-        level = _clipping_level(values, snapshot.integer) if search else torch.inf
-    saturated = (raw >= level) & ~missing
-    dead = torch.zeros_like(missing)
-    if search:
-        dead = _dead(y.where(~missing, 0), raw, operator, snapshot.integer is not None) & ~missing
-    bad = missing | saturated | dead
-    require(bad.float().mean() < 0.75, "three quarters of its pixels are saturated, dead or NaN")
-    counts = {"saturated": saturated, "dead": dead, "nan": missing}
-    return y.where(~bad, torch.nan), {name: int(pixels.sum()) for name, pixels in counts.items()}
-
-
-def _clipping_level(values: Tensor, integer: np.dtype[Any] | None) -> float:
-    """The largest value, if it is the type's limit or pixels pile up on it; else infinity."""
-    top = float(values.max())
-    if integer is not None and top == np.iinfo(integer).max:
-        return top
-    counts = values[values > 0.5 * top].unique(return_counts=True)[1][-9:].float()
-    piled = len(counts) > 1 and counts[-1] >= 3 and counts[-1] > 2.5 * counts[:-1].max()
-    return top if piled else torch.inf
-
-
-def _dead(y: Tensor, raw: Tensor, operator: Operator, counts: bool) -> Tensor:
-    """Pixels that read nothing where the mask is open and most neighbours see much light."""
-    flat = operator.flat_field()
-    windows = F.pad(y, (1, 1, 1, 1), mode="replicate").unfold(1, 3, 1).unfold(2, 3, 1)
-    faint = y.abs() <= 0.1 * y.mean()
-    dead = (faint | (raw == 0)) & (flat > 0.25 * flat.mean())
-    # The fourth dimmest of nine, which a dead row or column does not reach.
-    around = windows[dead].flatten(1).kthvalue(4).values
-    silent = (y[dead].abs() <= 0.005 * around) | (raw[dead] == 0)
-    dead[dead.clone()] = silent & (around > max(0.2 * float(y.mean()), 16 * counts))
-    return dead

@@ -8,25 +8,50 @@ import torch
 from torch import Tensor
 
 from unprism.calibration.options import SelfCalibration
-from unprism.calibration.pattern import Pattern, detail, ridge_solve
+from unprism.calibration.pattern import POWER_BLUR, POWER_FLOOR, Pattern, detail, ridge_solve
 from unprism.calibration.scaled_view import ScaledView
 from unprism.filters import blur
 from unprism.optics import Operator
-from unprism.optics.warp import BLUR, POSE_SIZE, SOFTNESS, corner_distance, from_outside, warp
+from unprism.optics.warp import (
+    BLUR_ACROSS,
+    BLUR_DOWN,
+    DOWN,
+    GROWTH,
+    POSE_SIZE,
+    RIGHT,
+    SOFTNESS,
+    TURN,
+    corner_distance,
+    from_outside,
+    warp,
+)
 
-NUDGE = 0.02
+# The step of the finite differences that give the mask's derivatives by its pose.
+DIFFERENCE_STEP = 0.02
+# The snapshot alone shows all of a pose but its blur, which comes last in the vector.
+WITHOUT_BLUR = BLUR_DOWN
+# Gauss-Newton on the snapshot alone. The mask is linear in its pose for about half a pixel.
+MOST_ITERATIONS, LONGEST_FIRST_STEP, CONVERGED = 12, 0.5, 0.02
+# A first step under this many pixels is left to the test against the estimate, which is finer.
+SMALLEST_FIRST_STEP = 0.1
 # A pose is believed if it explains this share of what the unmoved mask leaves unexplained,
 # and this many times what its parameters would explain by chance.
 SMALLEST_GAIN, OVER_CHANCE = 0.02, 30
-# The round after which an unmoved mask is tested against the estimate, which sees finer errors.
+# The round after which an unmoved mask is tested against the estimate.
 TEST_ROUND = 1
+# This blur, in pixels, takes the mask's imprint out of an estimate.
+IMPRINT_BLUR = 1.5
 # The estimate has already absorbed part of the mask's error, so each step falls short.
 OVERSHOOT, LONGEST_STEP = 1.5, 0.3
-LOWEST, HIGHEST = (*[-math.inf] * SOFTNESS, -0.5, -0.5, -0.5), (*[math.inf] * SOFTNESS, 1, 0.7, 0.7)
-# At half a pixel, blur looks much like softness. This pull towards zero leaves it to softness.
-BLUR_PULL = 0.01
-# The rim's error is overstated, so that the prior alone fills in the scene there.
-RIM_DOUBT, ALIASING_DOUBT = 5.0, 2.5
+# Past these, warp's three-tap filters ring or change sign. Other parameters are free.
+BOUNDS = {SOFTNESS: (-0.5, 1.0), BLUR_DOWN: (-0.5, 0.7), BLUR_ACROSS: (-0.5, 0.7)}
+# At half a pixel, blur looks much like softness. This ridge on the blur leaves it to softness.
+BLUR_RIDGE = 0.01
+COORDINATE_SWEEPS = 100
+# The rim's error is overstated by this factor, so that the prior alone fills in the scene there.
+RIM_ERROR_FACTOR = 5.0
+# The detail that a photograph lacks, over the part of it that sharper interpolation restores.
+ALIASING_ERROR_FACTOR = 2.5
 
 
 def first_pose(view: ScaledView, options: SelfCalibration) -> Tensor:
@@ -60,24 +85,28 @@ def _moved(pose: Tensor, move: tuple[int, int]) -> Tensor:
 
 def _descend(pattern: Pattern, operator: Operator, pose: Tensor) -> Tensor:
     """Gauss-Newton on all of the pose but its blur, together with the scene's mean spectrum."""
-    for _ in range(12):
-        mask, slopes = _linearize(operator.mask, pose, BLUR)
-        columns = pattern.regressors(operator, detail(mask))
-        spectrum, _ = pattern.fit(columns)
-        moves = torch.stack([spectrum @ pattern.regressors(operator, detail(s)) for s in slopes])
-        change = pattern.fit(torch.cat([columns, moves]))[0][-BLUR:].clamp(-0.5, 0.5)
+    for _ in range(MOST_ITERATIONS):
+        mask, derivatives = _linearize(operator.mask, pose, WITHOUT_BLUR)
+        by_spectrum = pattern.regressors(operator, detail(mask))
+        spectrum, _ = pattern.fit(by_spectrum)
+        by_pose = [spectrum @ pattern.regressors(operator, detail(d)) for d in derivatives]
+        solution, _ = pattern.fit(torch.cat([by_spectrum, torch.stack(by_pose)]))
+        change = solution[len(spectrum) :].clamp(-LONGEST_FIRST_STEP, LONGEST_FIRST_STEP)
         change[SOFTNESS].clamp_(-pose[SOFTNESS], 1 - pose[SOFTNESS])
-        # Softness means nothing until the mask has left its own pixels.
-        if change.abs().max() < 0.02 or (not pose.any() and change[:SOFTNESS].abs().max() < 0.1):
+        if change.abs().max() < CONVERGED:
             break
-        pose = torch.cat([pose[:BLUR] + change, pose[BLUR:]])
+        # Softness means nothing until the mask has left its own pixels.
+        if not pose.any() and change[:SOFTNESS].abs().max() < SMALLEST_FIRST_STEP:
+            break
+        pose = torch.cat([pose[:WITHOUT_BLUR] + change, pose[WITHOUT_BLUR:]])
     return pose
 
 
 def _linearize(mask: Tensor, pose: Tensor, count: int) -> tuple[Tensor, list[Tensor]]:
-    """The mask at this pose, and its slope along each of the first `count` parameters."""
-    moved, nudges = warp(mask, pose), NUDGE * torch.eye(POSE_SIZE, device=pose.device)
-    return moved, [(warp(mask, pose + nudge) - moved) / NUDGE for nudge in nudges[:count]]
+    """The mask at this pose, and its derivative by each of the first `count` parameters."""
+    moved = warp(mask, pose)
+    steps = DIFFERENCE_STEP * torch.eye(POSE_SIZE, device=pose.device)[:count]
+    return moved, [(warp(mask, pose + step) - moved) / DIFFERENCE_STEP for step in steps]
 
 
 def refine(
@@ -92,41 +121,54 @@ def refine(
 ) -> Tensor:
     """One Gauss-Newton step on y - Hx, in the metric `whiten` in which the data step sees it.
 
-    `operator` is H at this pose, and y has no dark level.
+    `operator` is H at this pose, y has no dark level, and `index` counts the rounds.
     """
-    moving = bool(pose.any())
+    has_moved = bool(pose.any())
     # Without a spread on the detector, the estimate's own spectral error would pass for a shift.
-    if not (moving or (index == TEST_ROUND and operator.disperses)):
+    if not (has_moved or (index == TEST_ROUND and operator.disperses)):
         return pose
-    smooth = blur(x, 1.5)
-    residual = (y - operator.forward(smooth)) * used
-    whitened = whiten(residual)
-    power = blur(whitened.square(), 3.0)
-    trust = used / (power + 0.05 * power.median() + 1e-20).sqrt()
-    _, slopes = _linearize(view.operator.mask, pose, POSE_SIZE)
-    moves = torch.stack([operator.with_mask(slope).forward(smooth) * used for slope in slopes])
-    moves = torch.stack([(whiten(move) * trust).flatten() for move in moves])
-    target = (whitened * trust).flatten()
-    normal, projection = moves @ moves.T, moves @ target
+
+    smooth = blur(x, IMPRINT_BLUR)
+    residual = whiten((y - operator.forward(smooth)) * used)
+    power = blur(residual.square(), POWER_BLUR)
+    weights = used / (power + POWER_FLOOR * power.median() + 1e-20).sqrt()
+    target = (residual * weights).flatten()
+    _, derivatives = _linearize(view.operator.mask, pose, POSE_SIZE)
+    changes = [operator.with_mask(d).forward(smooth) * used for d in derivatives]
+    jacobian = torch.stack([(whiten(change) * weights).flatten() for change in changes])
+    normal, projection = jacobian @ jacobian.T, jacobian @ target
+
     gain = float(ridge_solve(normal, projection) @ projection / (target @ target + 1e-20))
-    if not moving and gain < max(SMALLEST_GAIN, OVER_CHANCE * POSE_SIZE / len(target)):
+    if not has_moved and gain < max(SMALLEST_GAIN, OVER_CHANCE * POSE_SIZE / len(target)):
         return pose
-    pull = BLUR_PULL * normal.diagonal()
-    pull[:BLUR] = 0
-    lowest, highest = pose.new_tensor(LOWEST), pose.new_tensor(HIGHEST)
+    ridge = BLUR_RIDGE * normal.diagonal()
+    ridge[:WITHOUT_BLUR] = 0
+    right_side = OVERSHOOT * projection - ridge * pose
+    return pose + _solve_within(normal + ridge.diag(), right_side, *_step_bounds(pose, operator))
+
+
+def _step_bounds(pose: Tensor, operator: Operator) -> tuple[Tensor, Tensor]:
+    """The lowest and the highest change that each parameter may make in one round."""
+    bounds = [BOUNDS.get(index, (-math.inf, math.inf)) for index in range(POSE_SIZE)]
+    lowest, highest = pose.new_tensor(bounds).T
     # Sharpening along the dispersion trades against flatter spectra, and would run away.
-    lowest[operator.axis] = 0
-    steps = ((end - pose).clamp(-LONGEST_STEP, LONGEST_STEP) for end in (lowest, highest))
-    return pose + _solve_within(normal + pull.diag(), OVERSHOOT * projection - pull * pose, *steps)
+    lowest[BLUR_ACROSS if operator.axis == -1 else BLUR_DOWN] = 0
+    return (
+        (lowest - pose).clamp(-LONGEST_STEP, LONGEST_STEP),
+        (highest - pose).clamp(-LONGEST_STEP, LONGEST_STEP),
+    )
 
 
-def _solve_within(normal: Tensor, right: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
+def _solve_within(normal: Tensor, right_side: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
     """Normal equations with bounds, by coordinate descent."""
-    a, b, low, high = (part.cpu().double().numpy() for part in (normal, right, lowest, highest))
+    parts = normal, right_side, lowest, highest
+    a, b, low, high = (part.cpu().double().numpy() for part in parts)
     x = np.zeros_like(b)
-    for i in [*range(len(x))] * 100:
-        x[i] = min(max(x[i] + (b[i] - a[i] @ x) / (a[i, i] + 1e-30), low[i]), high[i])
-    return right.new_tensor(x)
+    for _ in range(COORDINATE_SWEEPS):
+        for i in range(len(x)):
+            best = x[i] + (b[i] - a[i] @ x) / (a[i, i] + 1e-30)
+            x[i] = min(max(best, low[i]), high[i])
+    return right_side.new_tensor(x)
 
 
 def posed(view: ScaledView, pose: Tensor) -> Operator:
@@ -138,24 +180,25 @@ def posed(view: ScaledView, pose: Tensor) -> Operator:
 def mask_error_std(view: ScaledView, pose: Tensor) -> Tensor:
     """The rms error to allow for at each pixel of the mask at this pose."""
     mask = view.operator.mask
-    variance = RIM_DOUBT**2 * mask.var() * from_outside(mask, pose).square()
+    variance = RIM_ERROR_FACTOR**2 * mask.var() * from_outside(mask, pose).square()
     if pose[SOFTNESS] < 0:
         # Sharper than a spline: the mask has detail between its pixels that the photograph lacks.
         spline = pose.clone()
         spline[SOFTNESS] = 0
-        variance += ALIASING_DOUBT**2 * (warp(mask, pose) - warp(mask, spline)).square().mean()
+        restored = warp(mask, pose) - warp(mask, spline)
+        variance += ALIASING_ERROR_FACTOR**2 * restored.square().mean()
     return variance.sqrt()
 
 
 def describe(pose: Tensor, mask: Tensor) -> dict[str, float]:
-    down, right, turn, growth, softness, blur_down, blur_across = pose.tolist()
-    corner = corner_distance(mask)
+    """The pose in the units that a result reports."""
+    values, corner = pose.tolist(), corner_distance(mask)
     return {
-        "shift_down_px": down,
-        "shift_right_px": right,
-        "rotation_deg": math.degrees(turn / corner),
-        "scale": 1 + growth / corner,
-        "softness": softness,
-        "blur_down_px2": blur_down,
-        "blur_across_px2": blur_across,
+        "shift_down_px": values[DOWN],
+        "shift_right_px": values[RIGHT],
+        "rotation_deg": math.degrees(values[TURN] / corner),
+        "scale": 1 + values[GROWTH] / corner,
+        "softness": values[SOFTNESS],
+        "blur_down_px2": values[BLUR_DOWN],
+        "blur_across_px2": values[BLUR_ACROSS],
     }

@@ -15,7 +15,13 @@ from unprism.errors import MismatchError
 from unprism.filters import blur, weighted_blur
 from unprism.optics import Operator
 
+# Whole-pixel moves of the mask are sought this far each way.
 REACH = 3
+# Fine detail is what a Gaussian blur of this many pixels removes.
+DETAIL_BLUR = 1.0
+# Detail is divided by its local rms, so that a few strong edges do not outvote smooth regions.
+# The floor, a share of the typical power, keeps empty regions from being amplified.
+POWER_BLUR, POWER_FLOOR = 3.0, 0.05
 # Moving the mask by one dispersion step only relabels the bands, bar the two at the ends.
 # This share of the score a pixel makes the smaller move win such a near tie.
 MOVE_COST = 0.001
@@ -24,16 +30,15 @@ MOST_GROUPS = 64
 
 
 def detail(images: Tensor) -> Tensor:
-    return images - blur(images, 1.0)
+    return images - blur(images, DETAIL_BLUR)
 
 
 class Pattern:
     def __init__(self, view: ScaledView) -> None:
         valid = view.valid.float()
-        fine = (view.y - weighted_blur(view.y, valid, 1.0)) * valid
-        power = blur(fine.square(), 3.0)
-        # Evened out, so that a few strong edges do not outvote the smooth regions.
-        self.contrast = fine / (power + 0.05 * power.mean() + 1e-20).sqrt()
+        fine = (view.y - weighted_blur(view.y, valid, DETAIL_BLUR)) * valid
+        power = blur(fine.square(), POWER_BLUR)
+        self.contrast = fine / (power + POWER_FLOOR * power.mean() + 1e-20).sqrt()
         self.energy = self.contrast.square().sum() + 1e-20
 
     def regressors(self, operator: Operator, mask_detail: Tensor) -> Tensor:
