@@ -1,12 +1,18 @@
 """A lab's snapshot: unknown noise, raw counts, bad pixels, a mask that has moved or is wrong."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import BRIEF, plain, psnr, scene, shoot
 from scipy import ndimage
 
 import unprism
+from unprism.api.capture import capture, measurements
+from unprism.data import Raster
 from unprism.optics import random_mask
+from unprism.parameters import resolve
+from unprism.solvers import Solver
 
 X = scene(96, 10)
 MASK = ndimage.gaussian_filter(random_mask((96, 96)).numpy(), 0.6)
@@ -123,11 +129,21 @@ def test_no_dark_level_is_sought_where_every_pixel_gets_the_same_light():
 
 
 def test_held_out_pixels_do_not_reach_the_fit():
-    changes = BRIEF | {"rounds": 1, "calibration.check": False, "calibration.align": False}
-    cube = fast(Y, parameters=changes)
-    held_out = np.isfinite(cube["held_out_error"].values)
-    assert 0.01 < held_out.mean() < 0.03
-    assert cube.fit["held_out_error"] > 2 * float(cube["history_residual"][0])
+    changes = BRIEF | {"calibration.check": False, "calibration.align": False}
+    (measurement,) = measurements(capture(Raster(Y[None], "y"), Raster(MASK[None], "mask"), {}))
+    solver = Solver(measurement, resolve("fast", changes))
+    view, start = solver.view, solver.start()
+    assert 0.01 < view.held_out.float().mean() < 0.03
+
+    def first_round(pixels):
+        solver.view = replace(view, y=view.y + 0.5 * pixels)
+        return solver.step(start)
+
+    honest, spoilt = first_round(0), first_round(view.held_out)
+    assert (spoilt.x - honest.x).abs().max() < 1e-6
+    assert spoilt.history[0]["held_out_error"] > 2 * honest.history[0]["held_out_error"]
+    # As many fitted pixels do change it.
+    assert (first_round(view.held_out.roll(1, 0)).x - honest.x).abs().max() > 0.01
 
 
 @pytest.mark.parametrize(

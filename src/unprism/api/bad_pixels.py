@@ -9,6 +9,7 @@ from torch import Tensor
 
 from unprism.data import Raster
 from unprism.errors import require
+from unprism.filters import weighted_blur
 from unprism.optics import Operator
 
 # Clipping piles pixels up on one value: at least this many, and this many times as many as on any
@@ -21,6 +22,23 @@ OPEN_SHARE = 0.25
 LIT_SHARE, LIT_COUNTS = 0.2, 16
 # A dead pixel reads under these shares of the snapshot's mean and of its neighbours.
 FAINT_SHARE, DEAD_SHARE = 0.1, 0.005
+# A mask's pixel is hot if it lies above the brightest hundredth by this many times the distance
+# from there to the brightest tenth (5.5 sigma for a normal distribution), and by this factor.
+HOT_DISTANCE, HOT_FACTOR = 3.0, 1.05
+# More such pixels than this share are the mask's own, as in an array of pinholes.
+MOST_HOT = 0.005
+
+
+def without_hot_pixels(mask: Tensor) -> tuple[Tensor, Tensor]:
+    """A (n, row, col) mask with its hot pixels filled in from around them, and where they are."""
+    tenth, hundredth = np.quantile(mask.flatten(1).numpy(), [0.9, 0.99], axis=1, method="lower")
+    limit = np.maximum(hundredth + HOT_DISTANCE * (hundredth - tenth), HOT_FACTOR * hundredth)
+    hot = mask > torch.from_numpy(limit)[:, None, None]
+    are_few = hot.sum((1, 2)) <= MOST_HOT * mask[0].numel()
+    hot &= (are_few & torch.from_numpy(hundredth > 0))[:, None, None]
+    if not hot.any():
+        return mask, hot
+    return mask.where(~hot, weighted_blur(mask, (~hot).float(), 1.0)), hot
 
 
 def leave_out(

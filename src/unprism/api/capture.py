@@ -1,5 +1,6 @@
 """From a camera's files to a snapshot that is ready to solve."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,8 @@ import torch
 from torch import Tensor
 
 from unprism.api.bad_pixels import leave_out
-from unprism.api.inputs import gather, mask_tensor
+from unprism.api.geometry import GeometryRequest, resolve_geometry
+from unprism.api.inputs import gather, mask_and_hot_pixels
 from unprism.data import Array, Bundle, Raster
 from unprism.errors import about, require
 from unprism.io.stores import KIND
@@ -20,6 +22,8 @@ DETECTOR = ("detector_row", "detector_col")
 # What a result repeats of its snapshot's attributes.
 INHERITED = ("scene", "simulation", "noise_sigma", "peak", "geometry", "left_out")
 SMALLEST_SIDE = 4
+# A detector pixel that gets under this share of a hot mask pixel's light is hardly wrong.
+FAINT_TRACE = 0.1
 
 
 def snapshot_bundle(
@@ -41,7 +45,7 @@ def snapshot_bundle(
         require(count == bands, f"there are {count} wavelengths for {bands} bands")
         arrays["wavelength"] = ("band",), np.asarray(wavelengths, np.float64)
     recorded = describe(replace(geometry, bands=bands))
-    return Bundle(arrays, {KIND: "snapshot", "geometry": recorded} | attrs)
+    return Bundle(arrays, attrs | {KIND: "snapshot", "geometry": recorded})
 
 
 def with_dims(stack: Array, name: str, dims: tuple[str, ...]) -> tuple[tuple[str, ...], Array]:
@@ -59,49 +63,66 @@ def measurements(snapshot: Bundle) -> list[Measurement]:
 def capture(
     snapshot: Raster,
     mask: Raster | None,
-    options: dict[str, Any],
+    request: GeometryRequest | Mapping[str, Any],
     dark: Raster | None = None,
     saturation: float | None = None,
     wavelengths: Array | None = None,
 ) -> Bundle:
     """Match a snapshot to its mask, and mark its bad pixels as NaN.
 
-    `options` are Geometry's fields; those not given come from a stored snapshot's record.
+    In a mapping, the request is made of those keys that are GeometryRequest's fields.
     """
+    if isinstance(request, Mapping):
+        request = gather(GeometryRequest, request)
     recorded = build(Geometry, snapshot.attrs["geometry"]) if snapshot.attrs else None
-    geometry = gather(Geometry, options, recorded)
-    if geometry != recorded:
-        geometry = gather(
-            Geometry, options, recorded and replace(recorded, bands=None, offsets=None)
-        )
-    if mask is None:
-        require(snapshot.mask is not None, f"{snapshot.name}: give its mask with --mask")
-        stored = np.asarray(snapshot.mask, np.float32)
-        mask = Raster(stored.reshape(-1, *stored.shape[-2:]), "its stored mask")
-    aperture, raw = mask_tensor(mask), torch.from_numpy(snapshot.values)
+    mask = mask or _stored_mask(snapshot)
+    aperture, hot = mask_and_hot_pixels(mask)
+    raw = torch.from_numpy(snapshot.values)
+    with about(snapshot.name):
+        y = raw if dark is None else raw - _dark_level(dark, raw)
 
     with about(f"{snapshot.name} with {mask.name}"):
         require(
-            len(raw) == 1 or geometry.is_video,
+            len(raw) == 1 or resolve_geometry(request, recorded).is_video,
             f"the snapshot is a stack of {len(raw)} pictures, which only --optics video takes",
         )
+        geometry = resolve_geometry(
+            request,
+            recorded,
+            mask=aperture,
+            snapshot=y[0],
+            wavelength_count=None if wavelengths is None else len(wavelengths),
+        )
         if geometry == recorded and snapshot.mask is not None:
+            # A stored mask has already been cut to the cube.
             shape = geometry.bands or 1, snapshot.mask.shape[-2], snapshot.mask.shape[-1]
         else:
             shape = geometry.optics.cube_shape((raw.shape[1], raw.shape[2]), aperture, geometry)
         check_size((len(raw), *shape))
         require(min(shape[1:]) >= SMALLEST_SIDE, f"a scene needs {SMALLEST_SIDE} pixels a side")
         operator = geometry.optics.operator(shape, aperture, geometry)
+
     with about(snapshot.name):
-        y = raw if dark is None else raw - _dark_level(dark, raw)
         simulated = "simulation" in snapshot.attrs
         y, left_out = leave_out(y, raw, snapshot, operator, saturation, search=not simulated)
-        attrs = {name: snapshot.attrs[name] for name in INHERITED if name in snapshot.attrs}
-        attrs = {name: value for name, value in attrs.items() if name != "geometry"}
+        if hot.any():
+            # What the mask passes at a hot pixel is unknown, so light that came that way is too.
+            through_hot = (
+                geometry.optics.operator(shape, hot.float(), geometry).flat_field() > FAINT_TRACE
+            )
+            left_out["hot_in_mask"] = int((through_hot & y.isfinite()).sum())
+            y = y.where(~through_hot, torch.nan)
         if wavelengths is None:
             known = [w for w in (snapshot.wavelengths, mask.wavelengths) if w is not None]
             wavelengths = next((w for w in known if len(w) == shape[0]), None)
+        attrs = {name: snapshot.attrs[name] for name in INHERITED if name in snapshot.attrs}
         return snapshot_bundle(y, operator, geometry, wavelengths, attrs | {"left_out": left_out})
+
+
+def _stored_mask(snapshot: Raster) -> Raster:
+    require(snapshot.mask is not None, f"{snapshot.name}: give its mask with --mask")
+    stored = np.asarray(snapshot.mask, np.float32)
+    return Raster(stored.reshape(-1, *stored.shape[-2:]), "its stored mask")
 
 
 def _dark_level(dark: Raster, raw: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unprism.api.bad_pixels import without_hot_pixels
 from unprism.data import Raster
 from unprism.errors import about, require
 from unprism.io.wavelengths import read_numbers, read_wavelengths
@@ -16,6 +17,8 @@ from unprism.parameters import build
 T = TypeVar("T")
 # A flat-fielded mask may overshoot 1 a little; anything above this is in counts.
 LARGEST_TRANSMISSION = 2.0
+# Less its dark frame, a mask's noise may dip below zero by this share of its peak.
+DEEPEST_NOISE = 0.25
 LIST_READERS = {
     "offsets": read_numbers,
     "wavelengths": read_wavelengths,
@@ -32,12 +35,16 @@ def gather(kind: type[T], options: Mapping[str, Any], base: T | None = None) -> 
 
 
 def mask_tensor(mask: Raster) -> Tensor:
-    """The mask as a transmission. Raw counts have no physical scale, so they peak at 1."""
-    values = mask.values
+    """The mask as a transmission, with its hot pixels filled in."""
+    return mask_and_hot_pixels(mask)[0]
+
+
+def mask_and_hot_pixels(mask: Raster) -> tuple[Tensor, Tensor]:
+    """Raw counts have no physical scale, so a mask in counts peaks at 1, hot pixels aside."""
     with about(mask.name):
-        require(np.isfinite(values).all(), "the mask holds NaN or infinite values")
-        require(values.max() > 0, "the mask is black: it lets no light through")
-        require(values.min() >= -0.25 * values.max(), "the mask has clearly negative values")
-    return torch.from_numpy(
-        values / values.max() if values.max() > LARGEST_TRANSMISSION else values
-    )
+        require(np.isfinite(mask.values).all(), "the mask holds NaN or infinite values")
+        require(mask.values.max() > 0, "the mask is black: it lets no light through")
+        values, hot = without_hot_pixels(torch.from_numpy(mask.values))
+        peak = values.max()
+        require(values.min() >= -DEEPEST_NOISE * peak, "the mask has clearly negative values")
+    return values / peak if peak > LARGEST_TRANSMISSION else values, hot

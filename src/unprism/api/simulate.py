@@ -1,10 +1,11 @@
 """From a scene to the snapshot that a camera would take of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import torch
 
 from unprism.api.capture import snapshot_bundle
+from unprism.api.geometry import GeometryRequest, resolve_geometry
 from unprism.api.inputs import mask_tensor
 from unprism.data import Bundle, Raster
 from unprism.errors import about, require
@@ -17,7 +18,7 @@ from unprism.scenes.prepare import Preparation
 @dataclass(frozen=True)
 class Simulation:
     preparation: Preparation = field(default_factory=Preparation)
-    geometry: Geometry = field(default_factory=Geometry)
+    geometry: GeometryRequest | Geometry = field(default_factory=GeometryRequest)
     noise: Noise = field(default_factory=Noise)
     seed: int = 0  # of the noise
     mask_seed: int = 0
@@ -28,13 +29,15 @@ class Simulation:
 
     def run(self, scene: Raster, mask: Raster | None) -> Bundle:
         """Without a mask, a random binary one is drawn. Video gives a snapshot a mask's length."""
-        scene, geometry = self.preparation.apply(scene), self.geometry
+        scene = self.preparation.apply(scene)
         x = torch.from_numpy(scene.values)
         aperture = mask_tensor(mask) if mask else None
         with about(f"{scene.name} with {mask.name}" if mask else scene.name):
             require(
                 len(x) > 1, "the scene is a single picture, not a cube; are the arguments swapped?"
             )
+            request = GeometryRequest(**asdict(self.geometry))
+            geometry = resolve_geometry(request, mask=aperture, scene=scene.values.shape)
             bands = geometry.known_bands(x[:1] if aperture is None else aperture) or len(x)
             require(
                 bands == len(x) or (geometry.is_video and len(x) % bands == 0),
@@ -51,7 +54,7 @@ class Simulation:
         y, sigma = self.noise.apply(clean, bands, peak, self.seed)
         attrs = {
             "scene": scene.name,
-            "simulation": describe(self),
+            "simulation": describe(replace(self, geometry=geometry)),
             "noise_sigma": sigma,
             "peak": peak,
         }

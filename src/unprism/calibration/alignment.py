@@ -1,14 +1,16 @@
 """Estimates how the mask has moved since it was photographed. See optics.warp for a pose."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from unprism.calibration.least_squares import ridge_solve, solve_within
+from unprism.calibration.mask_check import check_mask, check_step
 from unprism.calibration.options import SelfCalibration
-from unprism.calibration.pattern import POWER_BLUR, POWER_FLOOR, Pattern, detail, ridge_solve
+from unprism.calibration.pattern import MOST_GROUPS, POWER_BLUR, POWER_FLOOR, Pattern, has_pattern
+from unprism.calibration.pose_search import derivatives, search_pose, snapshot_confirms
 from unprism.calibration.scaled_view import ScaledView
 from unprism.filters import blur
 from unprism.optics import Operator
@@ -26,19 +28,14 @@ from unprism.optics.warp import (
     warp,
 )
 
-# The step of the finite differences that give the mask's derivatives by its pose.
-DIFFERENCE_STEP = 0.02
-# The snapshot alone shows all of a pose but its blur, which comes last in the vector.
-WITHOUT_BLUR = BLUR_DOWN
-# Gauss-Newton on the snapshot alone. The mask is linear in its pose for about half a pixel.
-MOST_ITERATIONS, LONGEST_FIRST_STEP, CONVERGED = 12, 0.5, 0.02
-# A first step under this many pixels is left to the test against the estimate, which is finer.
-SMALLEST_FIRST_STEP = 0.1
 # A pose is believed if it explains this share of what the unmoved mask leaves unexplained,
 # and this many times what its parameters would explain by chance.
 SMALLEST_GAIN, OVER_CHANCE = 0.02, 30
 # The round after which an unmoved mask is tested against the estimate.
 TEST_ROUND = 1
+# The standard errors by which the snapshot alone must agree. A scene's texture gives an aligned
+# mask up to about four, mostly as blur. So less will do for a marked sharpening.
+CONFIRMING, CONFIRMING_SHARPENING, MARKED_SHARPENING = 5.0, 3.0, -0.1
 # This blur, in pixels, takes the mask's imprint out of an estimate.
 IMPRINT_BLUR = 1.5
 # The estimate has already absorbed part of the mask's error, so each step falls short.
@@ -47,7 +44,6 @@ OVERSHOOT, LONGEST_STEP = 1.5, 0.3
 BOUNDS = {SOFTNESS: (-0.5, 1.0), BLUR_DOWN: (-0.5, 0.7), BLUR_ACROSS: (-0.5, 0.7)}
 # At half a pixel, blur looks much like softness. This ridge on the blur leaves it to softness.
 BLUR_RIDGE = 0.01
-COORDINATE_SWEEPS = 100
 # The rim's error is overstated by this factor, so that the prior alone fills in the scene there.
 RIM_ERROR_FACTOR = 5.0
 # The detail that a photograph lacks, over the part of it that sharper interpolation restores.
@@ -56,57 +52,15 @@ ALIASING_ERROR_FACTOR = 2.5
 
 def first_pose(view: ScaledView, options: SelfCalibration) -> Tensor:
     """Check that the mask fits at all, and find its pose from the snapshot alone."""
-    operator = view.operator
-    unmoved = pose = operator.mask.new_zeros(POSE_SIZE)
-    patterned = bool(detail(operator.mask).abs().max() > 1e-4)
-    if not (patterned and (options.check or options.align)):
-        return unmoved
-    pattern = Pattern(view)
-    move, share = pattern.best_move(operator, pose[:2])
-    _, unmoved_share = pattern.fit(pattern.regressors(operator, detail(operator.mask)))
-    pose = _descend(pattern, operator, _moved(pose, move))
-    if pose.any():
-        # A large sub-pixel shift can hide which whole step is right, so look again.
-        move, share = pattern.best_move(posed(view, pose), pose[:2])
-        pose = _descend(pattern, operator, _moved(pose, move)) if any(move) else pose
+    no_move = view.operator.mask.new_zeros(POSE_SIZE)
+    if not ((options.check or options.align) and has_pattern(view.operator.mask)):
+        return no_move
+    pattern = Pattern(view.y, view.valid)
+    pose, match = search_pose(pattern.match(view.operator))
     if options.check:
-        pattern.check(operator, share)
-    chance = OVER_CHANCE * 10 / pattern.contrast.numel()
-    if share - unmoved_share < max(chance, 0.002 * share):
-        pose = unmoved
-    if options.check:
-        pattern.check_step(posed(view, pose))
-    return pose if options.align else unmoved
-
-
-def _moved(pose: Tensor, move: tuple[int, int]) -> Tensor:
-    return torch.cat([pose[:2] + pose.new_tensor(move), pose[2:]])
-
-
-def _descend(pattern: Pattern, operator: Operator, pose: Tensor) -> Tensor:
-    """Gauss-Newton on all of the pose but its blur, together with the scene's mean spectrum."""
-    for _ in range(MOST_ITERATIONS):
-        mask, derivatives = _linearize(operator.mask, pose, WITHOUT_BLUR)
-        by_spectrum = pattern.regressors(operator, detail(mask))
-        spectrum, _ = pattern.fit(by_spectrum)
-        by_pose = [spectrum @ pattern.regressors(operator, detail(d)) for d in derivatives]
-        solution, _ = pattern.fit(torch.cat([by_spectrum, torch.stack(by_pose)]))
-        change = solution[len(spectrum) :].clamp(-LONGEST_FIRST_STEP, LONGEST_FIRST_STEP)
-        change[SOFTNESS].clamp_(-pose[SOFTNESS], 1 - pose[SOFTNESS])
-        if change.abs().max() < CONVERGED:
-            break
-        # Softness means nothing until the mask has left its own pixels.
-        if not pose.any() and change[:SOFTNESS].abs().max() < SMALLEST_FIRST_STEP:
-            break
-        pose = torch.cat([pose[:WITHOUT_BLUR] + change, pose[WITHOUT_BLUR:]])
-    return pose
-
-
-def _linearize(mask: Tensor, pose: Tensor, count: int) -> tuple[Tensor, list[Tensor]]:
-    """The mask at this pose, and its derivative by each of the first `count` parameters."""
-    moved = warp(mask, pose)
-    steps = DIFFERENCE_STEP * torch.eye(POSE_SIZE, device=pose.device)[:count]
-    return moved, [(warp(mask, pose + step) - moved) / DIFFERENCE_STEP for step in steps]
+        check_step(pattern, view.operator)
+        check_mask(match, view.brightness)
+    return pose if options.align else no_move
 
 
 def refine(
@@ -133,18 +87,63 @@ def refine(
     power = blur(residual.square(), POWER_BLUR)
     weights = used / (power + POWER_FLOOR * power.median() + 1e-20).sqrt()
     target = (residual * weights).flatten()
-    _, derivatives = _linearize(view.operator.mask, pose, POSE_SIZE)
-    changes = [operator.with_mask(d).forward(smooth) * used for d in derivatives]
-    jacobian = torch.stack([(whiten(change) * weights).flatten() for change in changes])
-    normal, projection = jacobian @ jacobian.T, jacobian @ target
 
-    gain = float(ridge_solve(normal, projection) @ projection / (target @ target + 1e-20))
-    if not has_moved and gain < max(SMALLEST_GAIN, OVER_CHANCE * POSE_SIZE / len(target)):
-        return pose
-    ridge = BLUR_RIDGE * normal.diagonal()
-    ridge[:WITHOUT_BLUR] = 0
+    def regressors(changes_of_y: Iterable[Tensor]) -> Tensor:
+        return torch.stack([(whiten(change * used) * weights).flatten() for change in changes_of_y])
+
+    slopes = derivatives(view.operator.mask, pose, list(range(POSE_SIZE)))
+    jacobian = regressors(operator.with_mask(slope).forward(smooth) for slope in slopes)
+    if not has_moved:
+        if not _gains_enough(jacobian, target):
+            return pose
+        # An estimate that has yet to find a line's band shows the mask too faintly, like a blur.
+        by_band = regressors(_light_of_each_band(operator, smooth))
+        if not _gains_enough(_unexplained(by_band, jacobian), _unexplained(by_band, target)):
+            return pose
+
+    normal, projection = jacobian @ jacobian.T, jacobian @ target
+    ridge, blurs = torch.zeros_like(pose), [BLUR_DOWN, BLUR_ACROSS]
+    ridge[blurs] = BLUR_RIDGE * normal.diagonal()[blurs]
     right_side = OVERSHOOT * projection - ridge * pose
-    return pose + _solve_within(normal + ridge.diag(), right_side, *_step_bounds(pose, operator))
+    step = solve_within(normal + ridge.diag(), right_side, *_step_bounds(pose, operator))
+    return pose + step if has_moved else _confirmed(view, used, step)
+
+
+def _unexplained(regressors: Tensor, targets: Tensor) -> Tensor:
+    """The least-squares residual of one target, or of each row."""
+    return targets - targets @ regressors.T @ ridge_solve(regressors @ regressors.T, regressors)
+
+
+def _gains_enough(jacobian: Tensor, target: Tensor) -> bool:
+    projection = jacobian @ target
+    explained = ridge_solve(jacobian @ jacobian.T, projection) @ projection
+    gain = float(explained / (target @ target + 1e-20))
+    return gain >= max(SMALLEST_GAIN, OVER_CHANCE * POSE_SIZE / len(target))
+
+
+def _light_of_each_band(operator: Operator, x: Tensor) -> Iterator[Tensor]:
+    """Many bands are taken in groups."""
+    for bands in torch.arange(len(x), device=x.device).tensor_split(min(len(x), MOST_GROUPS)):
+        yield operator.forward(torch.zeros_like(x).index_copy(0, bands, x[bands]))
+
+
+def _confirmed(view: ScaledView, used: Tensor, step: Tensor) -> Tensor:
+    """As much of an unmoved mask's first step as the snapshot alone bears out.
+
+    An early estimate of narrow spectra or small spots errs much as a mask does that is blurred
+    along the dispersion. That can drown the true part of a step, so its parts are tried alone too.
+    """
+    mask, unmoved = view.operator.mask, Pattern(view.y, used).match(view.operator)
+    motion, cross_blur = step.clone(), torch.zeros_like(step)
+    motion[[BLUR_DOWN, BLUR_ACROSS]] = 0
+    across = BLUR_DOWN if view.operator.axis == -1 else BLUR_ACROSS
+    cross_blur[across] = step[across]
+    for_cross_blur = CONFIRMING_SHARPENING if step[across] < MARKED_SHARPENING else CONFIRMING
+    candidates = (step, CONFIRMING), (motion, CONFIRMING), (cross_blur, for_cross_blur)
+    for candidate, standard_errors in candidates:
+        if snapshot_confirms(unmoved, warp(mask, candidate) - mask, standard_errors):
+            return candidate
+    return torch.zeros_like(step)
 
 
 def _step_bounds(pose: Tensor, operator: Operator) -> tuple[Tensor, Tensor]:
@@ -157,18 +156,6 @@ def _step_bounds(pose: Tensor, operator: Operator) -> tuple[Tensor, Tensor]:
         (lowest - pose).clamp(-LONGEST_STEP, LONGEST_STEP),
         (highest - pose).clamp(-LONGEST_STEP, LONGEST_STEP),
     )
-
-
-def _solve_within(normal: Tensor, right_side: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
-    """Normal equations with bounds, by coordinate descent."""
-    parts = normal, right_side, lowest, highest
-    a, b, low, high = (part.cpu().double().numpy() for part in parts)
-    x = np.zeros_like(b)
-    for _ in range(COORDINATE_SWEEPS):
-        for i in range(len(x)):
-            best = x[i] + (b[i] - a[i] @ x) / (a[i, i] + 1e-30)
-            x[i] = min(max(best, low[i]), high[i])
-    return right_side.new_tensor(x)
 
 
 def posed(view: ScaledView, pose: Tensor) -> Operator:

@@ -1,123 +1,152 @@
 """Looks for the mask's pattern in a snapshot, before any cube is known.
 
 Where a scene is smooth, the snapshot's fine detail is the mask's, once for each band. So that
-detail is regressed on the mask's, with one spectrum for the whole scene.
+detail is regressed on the mask's, with one spectrum for the whole scene. A fit's *share* is the
+part of the detail's sum of squares that it explains.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from unprism.calibration.scaled_view import ScaledView
-from unprism.errors import MismatchError
+from unprism.calibration.least_squares import solve_nonnegative
 from unprism.filters import blur, weighted_blur
 from unprism.optics import Operator
 
 # Whole-pixel moves of the mask are sought this far each way.
 REACH = 3
+MOVES = list(product(range(-REACH, REACH + 1), repeat=2))
 # Fine detail is what a Gaussian blur of this many pixels removes.
 DETAIL_BLUR = 1.0
 # Detail is divided by its local rms, so that a few strong edges do not outvote smooth regions.
 # The floor, a share of the typical power, keeps empty regions from being amplified.
 POWER_BLUR, POWER_FLOOR = 3.0, 0.05
-# Moving the mask by one dispersion step only relabels the bands, bar the two at the ends.
-# This share of the score a pixel makes the smaller move win such a near tie.
-MOVE_COST = 0.001
+# Moves nearly tie if they differ by a period of the mask, or by one dispersion step, which only
+# relabels the bands. So that the smaller one wins, each pixel of a move costs this part of its
+# share, and as much as this many regressors would explain by chance.
+MOVE_COST, MOVE_COST_IN_REGRESSORS = 0.001, 5
 # More bands than this are looked at in groups, which keeps the cost linear in the bands.
 MOST_GROUPS = 64
+# Neighbouring pixels err together, so evidence is counted in square blocks of this side. It is
+# clear when its mean over the blocks is this many standard errors above zero.
+BLOCK_SIDE, CLEAR_STANDARD_ERRORS = 8, 4.0
+# A shorter lag would find the width of a blurred mask's cells. Multiples find a short period.
+SHORTEST_PERIOD, LONGEST_PERIOD, PERIODIC_CORRELATION = 4, 32, 0.7
 
 
 def detail(images: Tensor) -> Tensor:
     return images - blur(images, DETAIL_BLUR)
 
 
+def has_pattern(mask: Tensor) -> bool:
+    return bool(detail(mask).abs().max() > 1e-4 * mask.max())
+
+
+def is_periodic(mask: Tensor, axis: int) -> bool:
+    """Whether a (row, col) mask repeats along the dispersion, within a few dozen pixels."""
+    lines = detail(mask).movedim(axis, -1)
+    length = lines.shape[1]
+    lags = torch.arange(min(LONGEST_PERIOD, length // 2) + 1, device=mask.device)
+    padded = length + len(lags)
+    power = torch.fft.rfft(lines, padded).abs().square().sum(0)
+    covariance = torch.fft.irfft(power, padded)[lags] / (length - lags)
+    return bool((covariance[SHORTEST_PERIOD:] > PERIODIC_CORRELATION * covariance[0]).any())
+
+
+def clearly_positive(evidence: Tensor, standard_errors: float = CLEAR_STANDARD_ERRORS) -> bool:
+    """Whether a picture's sum is above zero by more than a few accidents could make it.
+
+    This is a t-test over blocks. A scene of a few spots gives few blocks a vote.
+    """
+    blocks = F.avg_pool2d(evidence[None], BLOCK_SIDE, ceil_mode=True, divisor_override=1)
+    return bool(blocks.sum() > standard_errors * (blocks - blocks.mean()).norm())
+
+
+def clearly_smaller(residual: Tensor, other: Tensor) -> bool:
+    return clearly_positive(other.square() - residual.square())
+
+
 class Pattern:
-    def __init__(self, view: ScaledView) -> None:
-        valid = view.valid.float()
-        fine = (view.y - weighted_blur(view.y, valid, DETAIL_BLUR)) * valid
+    """A snapshot's fine detail, evened out to a `contrast` of about one wherever there is any."""
+
+    def __init__(self, y: Tensor, valid: Tensor) -> None:
+        weights = valid.float()
+        fine = (y - weighted_blur(y, weights, DETAIL_BLUR)) * weights
         power = blur(fine.square(), POWER_BLUR)
-        self.contrast = fine / (power + POWER_FLOOR * power.mean() + 1e-20).sqrt()
-        self.energy = self.contrast.square().sum() + 1e-20
+        self.gain = weights / (power + POWER_FLOOR * power.mean() + 1e-20).sqrt()
+        self.contrast = fine * self.gain
+        self.energy = float(self.contrast.square().sum()) + 1e-20
 
-    def regressors(self, operator: Operator, mask_detail: Tensor) -> Tensor:
-        """(group of bands, detector pixel): what each group adds to the snapshot's detail."""
+    @cached_property
+    def moved_contrasts(self) -> Tensor:
+        """(move, pixel). Moving the snapshot against the mask costs a picture, not a cube."""
+        pictures = [self.contrast.roll((-down, -right), (0, 1)) for down, right in MOVES]
+        return torch.stack(pictures).flatten(1)
+
+    def match(self, operator: Operator) -> "Match":
         bands = operator.cube_shape[0]
-        groups, masks = min(bands, MOST_GROUPS), mask_detail.expand(operator.cube_shape)
-        columns = masks.new_zeros(groups, *operator.detector_shape)
+        groups, masks = min(bands, MOST_GROUPS), detail(operator.mask).expand(operator.cube_shape)
+        pictures = masks.new_zeros(groups, *operator.detector_shape)
         for band, offset, share in operator.taps:
-            operator.window(columns[band * groups // bands], offset).add_(masks[band], alpha=share)
-        return columns.flatten(1)
+            operator.window(pictures[band * groups // bands], offset).add_(masks[band], alpha=share)
+        regressors = pictures.flatten(1)
+        return Match(self, operator, regressors, regressors @ regressors.T)
 
-    def fit(self, columns: Tensor) -> tuple[Tensor, float]:
-        """Least-squares coefficients, and the share of the contrast that they explain."""
-        projection = columns @ self.contrast.flatten()
-        coefficients = ridge_solve(columns @ columns.T, projection)
-        return coefficients, float(coefficients @ projection / self.energy)
-
-    def best_move(self, operator: Operator, already: Tensor) -> tuple[tuple[int, int], float]:
-        """The whole-pixel move of the mask that explains most, and the share that it explains."""
-        mask_detail = detail(operator.mask)
-        columns = self.regressors(operator, mask_detail)
-        moves = list(product(range(-REACH, REACH + 1), repeat=2))
-        # Moving the snapshot the other way is the same, and costs one picture instead of a cube.
-        moved = torch.stack([self.contrast.roll((-a, -b), (0, 1)).flatten() for a, b in moves])
-        projections = columns @ moved.T
-        spectra = ridge_solve(columns @ columns.T, projections)
-        shares = (spectra * projections).sum(0) / self.energy * (spectra.sum(0) > 0)
-        distances = (already.new_tensor(moves) + already).abs().sum(1)
-        best = int((shares * (1 - MOVE_COST * distances)).argmax())
-        return (moves[best][0], moves[best][1]), float(shares[best])
-
-    def share(self, operator: Operator) -> float:
-        return self.best_move(operator, operator.mask.new_zeros(2))[1]
-
-    def chance(self, operator: Operator) -> float:
+    def chance(self, regressors: int) -> float:
         """About the share that the best of a few dozen unrelated masks explains."""
-        return (30 + 3 * min(len(operator.offsets), MOST_GROUPS)) / self.contrast.numel()
-
-    def check(self, operator: Operator, share: float) -> None:
-        """Raise unless the snapshot shows this mask, and name the likely cause."""
-        mask, clear = operator.mask, 10 * self.chance(operator)
-        suspects = {"inverted": mask.max() - mask}
-        if share < clear:
-            suspects["flipped top to bottom"] = mask.flip(1)
-            suspects["flipped left to right"] = mask.flip(2)
-            suspects["turned by 180 degrees"] = mask.flip(1, 2)
-        if share < clear and mask.shape[1] == mask.shape[2]:
-            suspects["transposed"] = mask.mT
-            suspects["turned by 90 degrees clockwise"] = mask.rot90(-1, (1, 2))
-            suspects["turned by 90 degrees anticlockwise"] = mask.rot90(1, (1, 2))
-        shares = {how: self.share(operator.with_mask(other)) for how, other in suspects.items()}
-        how = max(shares, key=shares.__getitem__)
-        if shares[how] > max(1.5 * share, clear):
-            raise MismatchError(f"the mask does not fit the snapshot; it does fit when {how}")
-        # In a small snapshot much is chance, so it gets the benefit of the doubt.
-        if share < min(3 * self.chance(operator), 0.015):
-            raise MismatchError(
-                "the mask's pattern is not in the snapshot; it may be another mask or more than "
-                f"{REACH} px off, or --optics or --direction may be wrong"
-            )
-
-    def check_step(self, operator: Operator) -> None:
-        """Raise if the bands' patterns are clearly spaced by another whole step."""
-        spread = operator.detector_shape[operator.axis] - operator.mask.shape[operator.axis]
-        if len(operator.mask) > 1 or not spread:
-            return
-        share = self.share(operator)
-        for step in (2, 3, 4):
-            other = replace(operator, offsets=tuple(map(float, range(0, spread + 1, step))))
-            if spread % step or set(other.offsets) <= set(operator.offsets):
-                continue
-            if self.share(other) > 1.25 * share + 4 * self.chance(other):
-                raise MismatchError(
-                    f"the mask's pattern repeats every {step} px in the snapshot, which is not "
-                    f"where the bands were said to land; try --step {step}"
-                )
+        return (30 + 3 * min(regressors, MOST_GROUPS)) / self.contrast.numel()
 
 
-def ridge_solve(normal: Tensor, right: Tensor) -> Tensor:
-    ridge = torch.diag(1e-4 * normal.diagonal() + 1e-12)
-    solution: Tensor = torch.linalg.solve_ex(normal + ridge, right).result
-    return solution
+@dataclass(frozen=True)
+class Fit:
+    move: tuple[int, int]  # of the mask, in whole pixels down and right
+    spectrum: Tensor  # one number for each group of bands; light is never negative
+    share: float
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """The regression of a snapshot's contrast on one camera's mask."""
+
+    pattern: Pattern
+    operator: Operator
+    regressors: Tensor  # (group of bands, pixel): what each group adds to the snapshot's detail
+    normal: Tensor
+
+    @cached_property
+    def in_place(self) -> Fit:
+        projection = self.regressors @ self.pattern.contrast.flatten()
+        spectrum, explained = solve_nonnegative(self.normal, projection[:, None])
+        return Fit((0, 0), spectrum[:, 0], float(explained) / self.pattern.energy)
+
+    @cached_property
+    def _moved_projections(self) -> Tensor:
+        return self.regressors @ self.pattern.moved_contrasts.T
+
+    def best_move(
+        self, already: Tensor | float = 0.0, inverted: bool = False, cost: float = MOVE_COST
+    ) -> Fit:
+        """The whole-pixel move that explains most, for a mask that has `already` moved so far."""
+        sign = -1 if inverted else 1
+        spectra, explained = solve_nonnegative(self.normal, sign * self._moved_projections)
+        shares = explained / self.pattern.energy
+        cost_a_pixel = cost * shares + MOVE_COST_IN_REGRESSORS / self.pattern.contrast.numel()
+        distances = (shares.new_tensor(MOVES) + already).abs().sum(1)
+        best = int((shares - cost_a_pixel * distances).argmax())
+        down, right = MOVES[best]
+        return Fit((down, right), sign * spectra[:, best], float(shares[best]))
+
+    def residual(self, fit: Fit) -> Tensor:
+        explained = (fit.spectrum @ self.regressors).view_as(self.pattern.contrast)
+        return self.pattern.contrast - explained.roll(fit.move, (0, 1))
+
+    def with_spectrum(self, mask: Tensor) -> Tensor:
+        """The detail that another mask would give under the spectrum that fits this one."""
+        spectrum, bands = self.in_place.spectrum, self.operator.cube_shape[0]
+        group_of_band = torch.arange(bands, device=mask.device) * len(spectrum) // bands
+        cube = spectrum[group_of_band, None, None].expand(self.operator.cube_shape)
+        return replace(self.operator, mask=detail(mask)).forward(cube)

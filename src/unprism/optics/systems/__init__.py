@@ -14,7 +14,7 @@ from unprism.optics.operator import Operator
 
 Shape = tuple[int, int, int]
 
-MAX_OFFSET = 16384
+MAX_STEP, MAX_OFFSET = 64, 16384
 
 
 class System(Protocol):
@@ -44,7 +44,10 @@ class Geometry:
         if ":" not in self.system:
             object.__setattr__(self, "system", self.system.lower())
         lookup.find(self.system, __name__)
-        require(0 < self.step <= 64, f"step must be above 0 and at most 64, not {self.step}")
+        require(
+            0 < self.step <= MAX_STEP,
+            f"step must be above 0 and at most {MAX_STEP}, not {self.step}",
+        )
         require(
             self.direction in ("right", "left", "up", "down"),
             f"direction must be right, left, up or down, not {self.direction!r}",

@@ -1,9 +1,9 @@
 """Single-disperser CASSI: the mask codes every band, then a prism moves the bands apart."""
 
-import torch
 from torch import Tensor
 
 from unprism.errors import require
+from unprism.optics.mask_stack import band_windows
 from unprism.optics.operator import Operator
 from unprism.optics.systems import Geometry, Shape, top_left
 
@@ -41,11 +41,5 @@ class Cassi:
         offsets, axis = geometry.band_offsets(cube[0]), geometry.axis
         spread = geometry.spread(cube[0])
         if len(mask) == cube[0] > 1 and mask.shape[axis] == cube[axis] + spread:
-            # Calibrated on the detector: each band's mask is cut from where that band lands.
-            require(
-                all(offset % 1 == 0 for offset in offsets),
-                "a per-band mask as wide as the detector needs whole-pixel offsets",
-            )
-            windows = zip(mask, offsets, strict=True)
-            mask = torch.stack([band.narrow(axis, int(at), cube[axis]) for band, at in windows])
+            mask = band_windows(mask, offsets, axis, cube[axis])
         return Operator(top_left(mask, cube), offsets, axis)
