@@ -19,6 +19,7 @@ import numpy as np
 from common import header, machine, row
 
 import unprism
+from unprism.io.stores import read_store
 
 COMMAND = "import sys; from unprism.cli import main; sys.exit(main())"
 WATCH_NOTHING = "import math, unprism.api.contention as c; c.BUSY_SHARE = math.inf; "
@@ -45,8 +46,8 @@ def run(code: str, snapshot: Path, preset: str) -> tuple[float, float, bytes]:
     subprocess.run(
         [sys.executable, "-c", code, *arguments, "--overwrite"], check=True, capture_output=True
     )
-    seconds, cube = time.perf_counter() - began, unprism.load(output)
-    return seconds, cube.attrs["seconds"], cube["x"].values.tobytes()
+    seconds, cube = time.perf_counter() - began, read_store(output)
+    return seconds, cube.attrs["seconds"], cube["x"].tobytes()
 
 
 if __name__ == "__main__":
