@@ -127,12 +127,21 @@ class Match:
     def _moved_projections(self) -> Tensor:
         return self.regressors @ self.pattern.moved_contrasts.T
 
+    @cached_property
+    def _moved_fits(self) -> tuple[Tensor, Tensor]:
+        return solve_nonnegative(self.normal, self._moved_projections)
+
+    def share_at(self, move: tuple[int, int]) -> float:
+        return float(self._moved_fits[1][MOVES.index(move)]) / self.pattern.energy
+
     def best_move(
         self, already: Tensor | float = 0.0, inverted: bool = False, cost: float = MOVE_COST
     ) -> Fit:
         """The whole-pixel move that explains most, for a mask that has `already` moved so far."""
         sign = -1 if inverted else 1
-        spectra, explained = solve_nonnegative(self.normal, sign * self._moved_projections)
+        spectra, explained = self._moved_fits
+        if inverted:
+            spectra, explained = solve_nonnegative(self.normal, -self._moved_projections)
         shares = explained / self.pattern.energy
         cost_a_pixel = cost * shares + MOVE_COST_IN_REGRESSORS / self.pattern.contrast.numel()
         distances = (shares.new_tensor(MOVES) + already).abs().sum(1)

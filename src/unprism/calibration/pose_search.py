@@ -14,6 +14,8 @@ SHIFT = [DOWN, RIGHT]
 MOST_ITERATIONS, LONGEST_STEP, CONVERGED = 12, 0.5, 0.02
 # A first step under this many pixels is left to the test against the estimate, which is finer.
 SMALLEST_FIRST_STEP = 0.1
+# Two neighbouring moves tie if one explains this part of what the other does.
+TIE = 0.97
 # A move along stripes changes nothing. This ridge, a share of the strongest derivative's sum of
 # squares, keeps such parameters still.
 POSE_RIDGE = 0.01
@@ -29,7 +31,7 @@ def search_pose(unmoved: Match) -> tuple[Tensor, Match]:
     if is_periodic(unmoved.operator.mask.mean(0), unmoved.operator.axis):
         return _search_periodic(unmoved)
     no_move, free = unmoved.operator.mask.new_zeros(POSE_SIZE), [DOWN, RIGHT, TURN, GROWTH]
-    pose, match = _descend(unmoved, _shifted(no_move, unmoved.best_move().move), free)
+    pose, match = _descend(unmoved, _shifted(no_move, _first_shift(unmoved)), free)
     if not pose.any():
         return no_move, unmoved
     # A large sub-pixel shift can hide which whole step is right, so look again.
@@ -38,6 +40,15 @@ def search_pose(unmoved: Match) -> tuple[Tensor, Match]:
         pose, match = _descend(unmoved, _shifted(pose, move), free)
     believed = _clearly_better(match, unmoved, SMALLEST_GAIN * match.in_place.share)
     return (pose, match) if believed else (no_move, unmoved)
+
+
+def _first_shift(unmoved: Match) -> tuple[float, float]:
+    """The best whole move. If the next pixel ties with no move, the slope at zero would be flat."""
+    best = unmoved.best_move()
+    down, right = max([(0, -1), (0, 1), (-1, 0), (1, 0)], key=unmoved.share_at)
+    if best.move == (0, 0) and unmoved.share_at((down, right)) > TIE * best.share > 0:
+        return down / 2, right / 2
+    return best.move
 
 
 def _search_periodic(unmoved: Match) -> tuple[Tensor, Match]:
@@ -77,7 +88,7 @@ def derivatives(mask: Tensor, pose: Tensor, parameters: list[int]) -> list[Tenso
     return [(warp(mask, pose + step) - moved) / DIFFERENCE_STEP for step in steps]
 
 
-def _shifted(pose: Tensor, move: tuple[int, int]) -> Tensor:
+def _shifted(pose: Tensor, move: tuple[float, float]) -> Tensor:
     shifted = pose.clone()
     shifted[SHIFT] += pose.new_tensor(move)
     return shifted
