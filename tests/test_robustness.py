@@ -31,7 +31,7 @@ def clean():
 def test_an_aligned_mask_is_left_alone(clean):
     assert clean.alignment["shift_down_px"] == clean.alignment["shift_right_px"] == 0
     assert clean.alignment["scale"] == 1
-    assert clean.left_out == {"saturated": 0, "dead": 0, "nan": 0}
+    assert clean.left_out == {"saturated": 0, "dead": 0, "nan": 0, "hot": 0}
     assert np.abs(shoot(clean["x"].values, MASK) - Y).mean() < 0.005 * Y.mean()
 
 
@@ -95,7 +95,7 @@ def test_dark_frame_and_bad_pixels():
     raw = np.minimum(np.rint(Y * gain + dark), 4095).astype(np.float32)
     raw[20:70:10, 40], raw[33, 50:53] = 0, np.nan
     cube = fast(raw, dark=dark)
-    assert cube.left_out == {"saturated": (raw == 4095).sum(), "dead": 5, "nan": 3}
+    assert cube.left_out == {"saturated": (raw == 4095).sum(), "dead": 5, "nan": 3, "hot": 0}
     assert psnr(cube["x"] / gain, X) > psnr(fast(np.rint(Y * gain))["x"] / gain, X) - 1
     assert np.isnan(cube["residual"]).sum() == sum(cube.left_out.values())
 
