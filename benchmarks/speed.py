@@ -54,7 +54,7 @@ def kernels(options: Namespace) -> None:
     operator, y, basis = (
         measurement.operator,
         measurement.y,
-        PRESETS["default"].subspace.basis(x, True),
+        PRESETS["default"].subspace.basis(x),
     )
     z, square, spare = basis.to_coefficients(x), torch.rand(1536, 1536), torch.empty_like(x)
     bandwidth = 2 * x.nbytes / _seconds(lambda: spare.copy_(x))

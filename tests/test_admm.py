@@ -74,7 +74,7 @@ def test_tv_prox_matches_scikit_image():
 @pytest.mark.parametrize("moved_mask", [False, True])
 def test_gradients_through_the_inner_loop_match_finite_differences(moved_mask):
     x = scene(12, 4).double() + 0.1 * torch.rand(4, 12, 12)
-    operator, fixed = camera(x.shape, step=1.5), Subspace(3).basis(x, True)
+    operator, fixed = camera(x.shape, step=1.5), Subspace(3).basis(x)
     y, error_mask = operator.forward(x), torch.rand_like(x)
 
     def solved(y, mask, weights, synthesis, start):
@@ -116,7 +116,7 @@ def test_tiles_keep_a_flat_scene_and_their_inputs(size):
 
 
 def test_tiles_remove_noise():
-    basis = Subspace().basis(scene(64), True)
+    basis = Subspace().basis(scene(64))
     clean = basis.to_coefficients(scene(64))
     noisy = clean + 0.05 * torch.randn_like(clean)
     result = Tiles().denoiser(clean, 0.05, basis, torch.Generator())(noisy, clean)

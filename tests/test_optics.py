@@ -49,7 +49,7 @@ def test_both_maps_have_gradients_for_their_argument_and_the_mask(operator):
 @given(operators(), st.sampled_from([None, 2, 6]), st.booleans(), st.booleans())
 def test_data_step_matches_a_dense_solve(operator, rank, moved, free_dark):
     bands, *size = operator.cube_shape
-    basis = Subspace(rank).basis(operator.band_masks, False) if rank else Basis()
+    basis = Subspace(rank, learn=False).basis(operator.band_masks) if rank else Basis()
     centre = torch.randn(min(rank or bands, bands), *size, dtype=torch.float64)
     y, weights = torch.rand(2, *operator.detector_shape, dtype=torch.float64)
     weights[weights < 0.2] = 0

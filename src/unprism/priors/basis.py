@@ -12,6 +12,13 @@ from unprism.filters import dct_matrix
 # A learnt covariance is flattened and blended with the smooth one, since the estimate that it
 # comes from lacks the fine spectral detail that is still to be found.
 FLATTENING, SMOOTH_SHARE = 0.7, 0.1
+# A band that seems dark keeps this share of the mean's variance, so that it can still light up.
+DARKEST_BAND = 0.01
+# A direction with this share of the variance is kept even beyond the rank: a scene of many
+# different narrow lines needs them all.
+NEEDED_SHARE = 0.004
+# Rounding leaves this much outside the first direction of a covariance of rank one.
+ONE_COLOUR = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +65,7 @@ def _contract(matrix: Tensor | None, x: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Subspace:
-    """At most `rank` cosines, number k damped by (1 + k)^decay; `learn` fits them to the scene."""
+    """`rank` cosines, number k damped by (1 + k)^decay; `learn` fits them to the scene."""
 
     rank: int = 24
     decay: float = 0.9
@@ -68,23 +75,32 @@ class Subspace:
         require(self.rank >= 1, "rank must be at least 1")
         require(0 <= self.decay <= 3, "decay must lie between 0 and 3")
 
-    def basis(self, estimate: Tensor, trusted: bool) -> Basis:
-        """The basis for the next round; it is learnt only from a `trusted` estimate."""
-        bands = len(estimate)
-        axes = dct_matrix(bands).T.double()
+    def basis(self, estimate: Tensor) -> Basis:
+        bands, rank = len(estimate), self.rank
+        axes = cosines = dct_matrix(bands).T.double()
         variances = bands * torch.arange(1.0, bands + 1).double() ** (-2 * self.decay)
-        if self.learn and trusted:
+        if self.learn:
+            covariance = _under_lamp(cosines * variances @ cosines.T, estimate)
             values, vectors = torch.linalg.eigh(_edge_covariance(estimate).cpu().double())
-            values = values.clamp(min=1e-20) ** FLATTENING
-            learnt = vectors * (values / values.sum() * variances.sum()) @ vectors.T
-            variances, axes = torch.linalg.eigh(
-                learnt.lerp(axes * variances @ axes.T, SMOOTH_SHARE)
-            )
-            variances, axes = variances.flip(0), axes.flip(1)
+            # A start that gives all pixels one spectrum has no more to teach than the lamp.
+            if values[:-1].sum() > ONE_COLOUR * values[-1]:
+                values = values.clamp(min=1e-20) ** FLATTENING
+                learnt = vectors * (values / values.sum() * variances.sum()) @ vectors.T
+                covariance = learnt.lerp(covariance, SMOOTH_SHARE)
+            variances, axes = (part.flip(-1) for part in torch.linalg.eigh(covariance))
             # Signs are pinned to the cosines', so that they do not flip from round to round.
-            axes = axes * torch.ones(bands).copysign((axes * dct_matrix(bands).T).sum(0))
-        axes, spread = axes[:, : self.rank], variances[: self.rank].sqrt()
+            axes = axes * torch.ones(bands).copysign((axes * cosines).sum(0))
+            rank = max(rank, int((variances > NEEDED_SHARE * variances.sum()).sum()))
+        axes, spread = axes[:, :rank], variances[:rank].sqrt()
         return Basis(*(m.contiguous().to(estimate) for m in (axes * spread, axes / spread)))
+
+
+def _under_lamp(covariance: Tensor, estimate: Tensor) -> Tensor:
+    """Smooth reflectances under a lamp, such as a few lasers, that the mean spectrum shows."""
+    spectrum = estimate.mean((1, 2)).cpu().double().clamp(min=0)
+    lamp = (spectrum / (spectrum.mean() + 1e-30) + DARKEST_BAND).sqrt()
+    lit = lamp[:, None] * covariance * lamp
+    return lit * (covariance.trace() / lit.trace())
 
 
 def _edge_covariance(x: Tensor) -> Tensor:

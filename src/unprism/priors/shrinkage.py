@@ -34,22 +34,22 @@ def leading_axes(scatter: Tensor, count: int) -> Tensor:
     This is a pivoted Cholesky factorization, orthogonalised: far cheaper than `eigh`, which also
     waits on the host. The ridge keeps the axes orthogonal where a tile has fewer colours.
     """
+    size = scatter.shape[1]
     diagonal = scatter.diagonal(dim1=1, dim2=2)
-    scatter = scatter + torch.diag_embed(
-        (1e-5 * diagonal.sum(1, keepdim=True) + 1e-9).expand_as(diagonal)
-    )
-    axes = []
+    ridge = 1e-5 * diagonal.sum(1, keepdim=True) + 1e-9
+    left = (diagonal + ridge)[:, None]  # the diagonal of the Schur complement
+    ridge, index = ridge[:, None], torch.arange(size, device=scatter.device)
+    axes, factors = [], []
     for k in range(count):
-        pivot = (
-            scatter.diagonal(dim1=1, dim2=2)
-            .argmax(1)[:, None, None]
-            .expand(-1, 1, scatter.shape[2])
-        )
-        axis = F.normalize(scatter.gather(1, pivot), dim=2, eps=1e-30)
-        axes.append(axis)
+        pivot = left.argmax(2, keepdim=True)
+        axis = scatter.gather(1, pivot.expand(-1, 1, size)) + ridge * (index == pivot)
+        for factor in factors:
+            axis = axis.addcmul(factor, factor.gather(2, pivot), value=-1)
+        axes.append(axis := F.normalize(axis, dim=2, eps=1e-30))
         if k + 1 < count:
-            image = axis @ scatter
-            scatter = scatter.addcmul(
-                image.mT, image / (image * axis).sum(2, keepdim=True), value=-1
-            )
+            image = torch.addcmul(axis @ scatter, ridge, axis)
+            for factor in factors:
+                image = image.addcmul(factor, (factor * axis).sum(2, keepdim=True), value=-1)
+            factors.append(image * (image * axis).sum(2, keepdim=True).clamp(min=1e-30).rsqrt())
+            left = left.addcmul(factors[-1], factors[-1], value=-1)
     return torch.cat(axes, dim=1)

@@ -29,6 +29,8 @@ from unprism.solvers.state import State
 NOISE_FLOOR = 0.8
 # What `fit.input_noise` is a share of, where there is no prior.
 STRENGTH_WITHOUT_PRIOR = 0.1
+# For GAP: a pixel's gain over the mean gain, and a cube's value in the solver's units.
+FAINTEST_GAIN, BRIGHTEST_SCENE = 0.03, 3.0
 Figures = dict[str, Tensor]
 
 
@@ -66,6 +68,7 @@ def run_round(method: Settings, state: State, current: Round) -> tuple[State, Fi
 
 def _gap_round(method: Gap, state: State, current: Round) -> tuple[State, Figures]:
     objective = _objective(method, state, current)
+    objective = replace(objective, weights=objective.weights * ~_too_faint(current.camera))
     data = _data_step(current.camera, state.x, objective, method.eta_in(current.index))
     u = objective.basis.to_coefficients(state.x)
     denoise = _denoiser(method, u, objective, current.random)
@@ -73,6 +76,18 @@ def _gap_round(method: Gap, state: State, current: Round) -> tuple[State, Figure
     inner = gap_loop(data, denoise, u, state.v, method.steps, averaged, current.tick)
     state = _with_iterates(method, state, current, objective.basis, inner)
     return _recalibrated(replace(state, v=inner.v), current, data, inner, state.x)
+
+
+def _too_faint(camera: CalibratedView) -> Tensor:
+    """GAP fits each pixel exactly, and so divides its noise by what the mask lets through.
+
+    These are the pixels behind a nearly black mask, if any reads what no scene could give.
+    """
+    operator = camera.operator
+    gain = operator.with_mask(operator.mask.square()).flat_field()  # the diagonal of HHᵀ
+    faint = gain < FAINTEST_GAIN * gain.mean()
+    impossible = (camera.y < 0) | (camera.y > BRIGHTEST_SCENE * operator.flat_field())
+    return faint & (faint & impossible).any()
 
 
 def _x_step(
@@ -128,8 +143,7 @@ def _objective(method: PlugAndPlay, state: State, current: Round) -> _Objective:
     camera, index = current.camera, current.index
     scheduled = value_at(method.strength, method.progress(index))
     strength = math.hypot(scheduled, NOISE_FLOOR * camera.cube_noise())
-    # The start is grey, so there is nothing to learn a basis from before the first round.
-    basis = method.subspace.basis(state.x.detach(), index > 0) if method.subspace else Basis()
+    basis = method.subspace.basis(state.x.detach()) if method.subspace else Basis()
     return _Objective(strength, camera.weights(strength, method.eta_in(index)), basis)
 
 

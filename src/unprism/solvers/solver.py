@@ -1,5 +1,6 @@
 """A solve from its first state to its result."""
 
+import copy
 import math
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from unprism.calibration import alignment
 from unprism.calibration.camera import CalibratedView, first_calibration
 from unprism.calibration.scaled_view import scale_view
+from unprism.calibration.spectrum import mean_spectrum
 from unprism.devices import require_memory
 from unprism.errors import SolveError, require
 from unprism.filters import rms
@@ -19,10 +21,13 @@ from unprism.solvers.methods import Gap, NestedAdmm, PlugAndPlay, Settings, With
 from unprism.solvers.network import first_network_state
 from unprism.solvers.result import Result, assess
 from unprism.solvers.rounds import Round, run_round
+from unprism.solvers.start import may_show_narrow_spots, smooth_start, sparse_start
 from unprism.solvers.state import State
 
 # The share of the rounds in which pixels are held out, and noise and pose are still estimated.
 CALIBRATING_SHARE = 0.7
+# A trial holds out many pixels, since few of a sparse scene's are lit.
+TRIAL_HOLDOUT, TRIAL_ROUNDS, TRIAL_STEPS = 0.15, 7, 8
 # An estimate this far above the scene's expected range has diverged.
 DIVERGED = 1e4
 # A solve holds about twelve cubes, and as many sets of coefficients.
@@ -37,19 +42,54 @@ class Solver:
     ) -> None:
         require(len(measurement.views) == 1, "the solver takes one view of a scene")
         self.settings, self.device = settings, torch.device(device)
+        subspace = settings.subspace if isinstance(settings, PlugAndPlay) else None
         if self.device.type == "cpu":
             bands, rows, cols = measurement.cube_shape
-            subspace = settings.subspace if isinstance(settings, PlugAndPlay) else None
             rank = min(subspace.rank, bands) if subspace else bands
             require_memory(BYTES_A_VALUE * (bands + rank) * rows * cols)
         peak = measurement.peak if settings.recorded_peak else None
         self.view = scale_view(measurement.views[0], settings.calibration, self.device, peak)
+        self.learns_spectra = bool(subspace and subspace.learn)
 
     def start(self) -> State:
-        settings, view = self.settings, self.view
-        pose = alignment.first_pose(view, settings.calibration)
+        view = self.view
+        pose = alignment.first_pose(view, self.settings.calibration)
         operator = alignment.posed(view, pose)
-        x = operator.adjoint(view.y) if settings.start == "adjoint" else self._grey(operator)
+        if self.settings.start == "adjoint":
+            return self._state_at(operator.adjoint(view.y), pose, operator)
+        if not self.learns_spectra:
+            flat = view.y.new_ones(operator.cube_shape[0])
+            return self._state_at(smooth_start(view, operator, flat), pose, operator)
+        x = smooth_start(view, operator, mean_spectrum(view, operator))
+        if may_show_narrow_spots(view):
+            x = self._smooth_or_sparse(x, pose, operator)
+        return self._state_at(x, pose, operator)
+
+    @torch.no_grad()
+    def _smooth_or_sparse(self, smooth: Tensor, pose: Tensor, operator: Operator) -> Tensor:
+        """The start from which a short solve best predicts pixels that it has not seen."""
+        assert isinstance(self.settings, PlugAndPlay)
+        draws = torch.rand(self.view.y.shape, generator=self._random(-1)).to(self.device)
+        held_out = self.view.held_out | (self.view.valid & (draws < TRIAL_HOLDOUT))
+        options = replace(self.settings.calibration, holdout=TRIAL_HOLDOUT, align=False)
+        trial = copy.copy(self)
+        trial.view = replace(self.view, held_out=held_out)
+        trial.settings = replace(
+            self.settings, rounds=TRIAL_ROUNDS, steps=TRIAL_STEPS, calibration=options
+        )
+
+        def held_out_error(x: Tensor) -> float:
+            state = trial._state_at(x, pose, operator)
+            while trial._camera(state).calibrating:
+                state = trial.step(state)
+            return state.history[-1]["held_out_error"]
+
+        if held_out_error(smooth) <= held_out_error(sparse_start(trial.view, operator)):
+            return smooth
+        return sparse_start(self.view, operator)
+
+    def _state_at(self, x: Tensor, pose: Tensor, operator: Operator) -> State:
+        settings, view = self.settings, self.view
         residual = view.y - operator.forward(x)
         network = None
         if isinstance(settings, WithNetwork):
@@ -92,12 +132,6 @@ class Solver:
         while state.round < self.settings.rounds:
             state = self.step(state)
         return self.result(state)
-
-    def _grey(self, operator: Operator) -> Tensor:
-        """Each pixel gets the mean brightness of the places where its bands land."""
-        unmasked = operator.with_mask(torch.ones_like(operator.mask[:1]))
-        bands = unmasked.adjoint(self.view.brightness)
-        return bands.mean(0).expand_as(bands).contiguous()
 
     def _camera(self, state: State) -> CalibratedView:
         calibrating = state.round < CALIBRATING_SHARE * self.settings.rounds
