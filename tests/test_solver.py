@@ -63,6 +63,18 @@ def test_only_parameters_that_are_used_are_recorded():
         resolve("gap-tv", {"result": "network"})
 
 
+def test_noise_is_estimated_without_held_out_pixels():
+    x = scene(48, 12)
+    snapshot = unprism.simulate(plain(x), snr=25)
+    usual, none_held_out = (
+        unprism.reconstruct(snapshot["y"], snapshot["mask"], preset="fast", parameters=changes)
+        for changes in ({}, {"calibration.holdout": 0})
+    )
+    assert "held_out_error" not in none_held_out.fit
+    assert none_held_out.fit["noise_sigma"] == pytest.approx(snapshot.noise_sigma, rel=0.25)
+    assert psnr(none_held_out["x"], x) > psnr(usual["x"], x) - 0.5
+
+
 def test_the_networks_output_is_returned_on_request():
     nested = solver(scene(32), "default", SMALL["default"] | {"result": "network"})
     state = nested.step(nested.step(nested.step(nested.start())))

@@ -1,5 +1,7 @@
 """The variance of noise and model error at each detector pixel, as the fit shows it."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -19,7 +21,10 @@ DETAIL_OVER_NOISE = 3
 
 def first_variance(view: ScaledView, residual: Tensor) -> Tensor:
     """From y - Hx of a start that has not been fitted."""
-    return estimate_variance(view, detail(residual * view.valid), view.valid) / DETAIL_OVER_NOISE
+    unfitted = replace(view, held_out=view.valid)
+    return (
+        estimate_variance(unfitted, detail(residual * view.valid), view.valid) / DETAIL_OVER_NOISE
+    )
 
 
 def estimate_variance(view: ScaledView, residual: Tensor, fitted: Tensor) -> Tensor:

@@ -71,7 +71,7 @@ def scale_view(
         operator=operator.with_mask(operator.mask.to(device)),
         valid=valid.to(device),
         screening=screening,
-        held_out=(_held_out(valid.shape, options.holdout) & valid).to(device),
+        held_out=held_out_pixels(valid, options.holdout).to(device),
         brightness=(brightness / scale).float().to(device),
         scale=scale,
         y_scale=scale * mask_peak,
@@ -81,11 +81,11 @@ def scale_view(
     )
 
 
-def _held_out(shape: torch.Size, share: float) -> Tensor:
+def held_out_pixels(valid: Tensor, share: float) -> Tensor:
     if share:
-        share = max(share, min(LARGEST_RAISED_SHARE, FEWEST_HELD_OUT / shape.numel()))
-    draws = np.random.RandomState(HELD_OUT_SEED).random_sample(tuple(shape))
-    return torch.from_numpy(draws < share)
+        share = max(share, min(LARGEST_RAISED_SHARE, FEWEST_HELD_OUT / valid.numel()))
+    draws = np.random.RandomState(HELD_OUT_SEED).random_sample(tuple(valid.shape))
+    return torch.from_numpy(draws < share).to(valid.device) & valid
 
 
 def _bright_end(brightness: Tensor) -> float:

@@ -52,8 +52,8 @@ def assess(camera: CalibratedView, x: Tensor) -> ViewFit:
     if found.held_out_error is not None:
         held_out_error = float(relative_error(found.held_out_error, camera.y, camera.held_out))
         held_out_map = found.held_out_error.where(camera.held_out, torch.nan) * view.y_scale
-        if camera.options.estimate_noise:
-            noise_sigma = float(found.variance.mean().sqrt()) * view.y_scale
+    if camera.options.estimate_noise:
+        noise_sigma = float(found.variance.mean().sqrt()) * view.y_scale
     return ViewFit(
         residual=float(relative_error(residual, camera.y, camera.valid)),
         residual_map=residual.where(camera.valid, torch.nan) * view.y_scale,

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unprism.calibration import alignment
+from unprism.calibration import SelfCalibration, alignment
 from unprism.calibration.camera import CalibratedView, first_calibration
-from unprism.calibration.scaled_view import scale_view
+from unprism.calibration.scaled_view import held_out_pixels, scale_view
 from unprism.calibration.spectrum import mean_spectrum
 from unprism.devices import require_memory
 from unprism.errors import SolveError, require
@@ -68,15 +68,8 @@ class Solver:
     @torch.no_grad()
     def _smooth_or_sparse(self, smooth: Tensor, pose: Tensor, operator: Operator) -> Tensor:
         """The start from which a short solve best predicts pixels that it has not seen."""
-        assert isinstance(self.settings, PlugAndPlay)
-        draws = torch.rand(self.view.y.shape, generator=self._random(-1)).to(self.device)
-        held_out = self.view.held_out | (self.view.valid & (draws < TRIAL_HOLDOUT))
-        options = replace(self.settings.calibration, holdout=TRIAL_HOLDOUT, align=False)
-        trial = copy.copy(self)
-        trial.view = replace(self.view, held_out=held_out)
-        trial.settings = replace(
-            self.settings, rounds=TRIAL_ROUNDS, steps=TRIAL_STEPS, calibration=options
-        )
+        trial = self._holding_out(TRIAL_HOLDOUT)
+        trial.settings = replace(trial.settings, rounds=TRIAL_ROUNDS, steps=TRIAL_STEPS)  # type: ignore[call-arg]
 
         def held_out_error(x: Tensor) -> float:
             state = trial._state_at(x, pose, operator)
@@ -87,6 +80,15 @@ class Solver:
         if held_out_error(smooth) <= held_out_error(sparse_start(trial.view, operator)):
             return smooth
         return sparse_start(self.view, operator)
+
+    def _holding_out(self, share: float) -> "Solver":
+        """For a run on the side, which holds out this share of the pixels and moves no mask."""
+        other = copy.copy(self)
+        held_out = held_out_pixels(self.view.valid, share)
+        options = replace(self.settings.calibration, holdout=share, align=False)
+        other.view = replace(self.view, held_out=held_out)
+        other.settings = replace(self.settings, calibration=options)
+        return other
 
     def _state_at(self, x: Tensor, pose: Tensor, operator: Operator) -> State:
         settings, view = self.settings, self.view
@@ -108,7 +110,14 @@ class Solver:
         """One round. `tick` is called after each inner or network step."""
         state, index = state.to(self.device), state.round
         current = Round(index, self._camera(state), self._random(index), tick)
+        before = state
         state, figures = run_round(self.settings, state, current)
+        options = self.settings.calibration
+        if current.camera.calibrating and options.estimate_noise and not options.holdout:
+            # Noise shows only in pixels that are not fitted, so a run on the side leaves some out.
+            (measured,) = self._holding_out(SelfCalibration.holdout).step(before).calibrations
+            found = replace(state.calibrations[0], variance=measured.variance)
+            state = replace(state, calibrations=(found,))
         figures["estimate_rms"] = rms(state.x)
         values = torch.stack(list(figures.values())).tolist()  # one wait for the device
         record = dict(zip(figures, values, strict=True))
