@@ -65,7 +65,7 @@ PRESETS: dict[str, Settings] = {
             restart=True,
             keep_every=25,
         ),
-        calibration=replace(_UNWEIGHTED, align=False, holdout=0),
+        calibration=replace(_UNWEIGHTED, align=False, holdout=0, find_hot_pixels=False),
         start="adjoint",
         result="network",
         recorded_peak=True,
