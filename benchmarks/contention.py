@@ -47,7 +47,7 @@ def run(code: str, snapshot: Path, preset: str) -> tuple[float, float, bytes]:
         [sys.executable, "-c", code, *arguments, "--overwrite"], check=True, capture_output=True
     )
     seconds, cube = time.perf_counter() - began, read_store(output)
-    return seconds, cube.attrs["seconds"], cube["x"].tobytes()
+    return seconds, cube.attrs["seconds"], cube["x"].values.tobytes()
 
 
 if __name__ == "__main__":

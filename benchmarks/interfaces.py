@@ -16,7 +16,7 @@ from common import header, row, timed
 from PIL import Image
 
 import unprism
-from unprism.data import Bundle
+from unprism.io.dataset import make_dataset
 from unprism.io.outputs import write_output
 from unprism.io.read import read
 from unprism.report.previews import preview
@@ -55,7 +55,7 @@ def call(work: Callable[[], Any]) -> str:
 
 def _one_size(side: int) -> dict[str, str]:
     scene = builtin_scene("leaves", side)
-    cube = Bundle({"x": (("band", "row", "col"), scene.values)}, {"unprism_kind": "cube"})
+    cube = make_dataset({"x": (("band", "row", "col"), scene.values)}, {"unprism_kind": "cube"})
     cells = {}
     for suffix in (".zarr", ".npy", ".mat", ".tif", ".hdr"):
         cells[f"write {suffix}"] = call(partial(write_output, Path("x" + suffix), cube))

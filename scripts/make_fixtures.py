@@ -6,7 +6,6 @@ import numpy as np
 
 import unprism
 from unprism.api.capture import measurements
-from unprism.data import Bundle
 from unprism.io.checkpoints import write_state
 from unprism.io.stores import FORMAT_VERSION, read_store, write_store
 from unprism.parameters import resolve
@@ -20,7 +19,7 @@ folder.mkdir(parents=True)
 scene = builtin_scene("spheres", 16, 4)
 snapshot = unprism.simulate(scene, output=folder / "snapshot.zarr")
 cube = unprism.reconstruct(snapshot, preset="fast")
-write_store(folder / "cube.zarr", Bundle.from_xarray(cube))
+write_store(folder / "cube.zarr", cube)
 
 settings = resolve("default", {"network.width": 2})
 solver = Solver(measurements(read_store(folder / "snapshot.zarr"))[0], settings)

@@ -5,7 +5,6 @@ import pytest
 import xarray
 
 import unprism
-from unprism.api.evaluate import on_unit_scale
 from unprism.cli import main
 from unprism.data import Raster
 
@@ -58,10 +57,10 @@ def test_a_poor_estimate_is_not_taken_for_one_in_other_units(estimate):
 def test_another_programs_cube_may_be_in_units_of_the_stated_peak(top):
     truth = Raster(TRUTH * top, "scene")
     for unit in (1, top):
-        x, _, _ = on_unit_scale(Raster(ESTIMATE * unit, "theirs"), truth, top)
-        np.testing.assert_allclose(x, ESTIMATE, atol=1e-6)
+        scores = unprism.evaluate(Raster(ESTIMATE * unit, "theirs"), truth, peak=top)
+        assert scores["scale"] == pytest.approx(top / unit)
     with pytest.raises(unprism.InputError, match="units seem to differ"):
-        on_unit_scale(Raster(ESTIMATE * 255, "theirs"), truth, top)
+        unprism.evaluate(Raster(ESTIMATE * 255, "theirs"), truth, peak=top)
 
 
 def test_a_record_gives_the_units_and_a_misfit_is_reported():

@@ -180,7 +180,7 @@ def test_stores_of_every_format_version_open_whole(version):
     found = {"x": state.x, "b": state.b, "v": state.v, "noise": state.calibrations[0].variance}
     for name, tensor in (found | vars(network)).items():
         np.testing.assert_array_equal(tensor, stored[name])
-    assert read_store(folder / "scores.zarr")["method"].tolist() == ["fast"]
+    assert read_store(folder / "scores.zarr")["method"].values.tolist() == ["fast"]
 
 
 def test_a_store_from_a_newer_version_is_refused():

@@ -14,7 +14,8 @@ from scipy.io import savemat
 from spectral.io import envi
 
 import unprism
-from unprism.data import Bundle, Raster
+from unprism.data import Raster
+from unprism.io.dataset import make_dataset
 from unprism.io.outputs import SUFFIXES, write_output
 from unprism.io.read import read
 from unprism.io.wavelengths import read_wavelengths
@@ -104,7 +105,7 @@ def test_what_is_written_reads_back(shape, suffix):
     arrays = {"x": (("band", "row", "col"), x), "wavelength": (("band",), wavelengths)}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "out" + suffix)
-        write_output(path, Bundle(arrays, {"unprism_kind": "cube"}))
+        write_output(path, make_dataset(arrays, {"unprism_kind": "cube"}))
         found = read(path, band_axis=2 if suffix == ".npy" else None)
     np.testing.assert_array_equal(found.values, x)
     if suffix != ".npy":

@@ -112,10 +112,10 @@ def test_a_detector_wide_stack_shows_its_own_offsets(mask, name):
     masks = mask * np.linspace(1, 0.6, 8)[:, None, None]
     stack, y = moved(masks, OFFSETS[name]), moved(X[:8] * masks, OFFSETS[name]).sum(0)
     snapshot = captured(y, stack)
-    assert snapshot["offset"] == pytest.approx(OFFSETS[name], abs=0.03)
+    assert snapshot["offset"].values == pytest.approx(OFFSETS[name], abs=0.03)
     assert model_error(snapshot, X[:8]) < 0.005
     simulated = Simulation().run(raster(X[:8] / X[:8].max()), raster(stack))
-    assert np.abs(simulated["y"] * X[:8].max() - y).mean() < 0.005 * y.mean()
+    assert np.abs(simulated["y"].values * X[:8].max() - y).mean() < 0.005 * y.mean()
     with pytest.raises(unprism.InputError, match=r"move right by .* leave out --step"):
         captured(y, stack, step=2)
 

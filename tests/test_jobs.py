@@ -48,7 +48,7 @@ def test_a_snapshot_s_record_decides_only_what_the_config_leaves_out(optics, off
     unprism.simulate("data/a.npy", output="y.zarr", direction="left")
     (run,) = planned(f"datasets: {{lab: {{snapshots: y.zarr}}}}\noptics: {optics}")
     jobs_of(run)[0].perform(Digests(), "cpu")
-    assert read_store(run.snapshot.path)["offset"].tolist() == offsets
+    assert read_store(run.snapshot.path)["offset"].values.tolist() == offsets
 
 
 def test_another_program_s_cube_in_other_units_needs_a_scale():

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 import unprism
 from unprism.api.capture import capture, measurements
+from unprism.api.geometry import GeometryRequest
 from unprism.data import Raster
 from unprism.optics import random_mask
 from unprism.parameters import resolve
@@ -130,7 +131,9 @@ def test_no_dark_level_is_sought_where_every_pixel_gets_the_same_light():
 
 def test_held_out_pixels_do_not_reach_the_fit():
     changes = BRIEF | {"calibration.check": False, "calibration.align": False}
-    (measurement,) = measurements(capture(Raster(Y[None], "y"), Raster(MASK[None], "mask"), {}))
+    (measurement,) = measurements(
+        capture(Raster(Y[None], "y"), Raster(MASK[None], "mask"), GeometryRequest())
+    )
     solver = Solver(measurement, resolve("fast", changes))
     view, start = solver.view, solver.start()
     assert 0.01 < view.held_out.float().mean() < 0.03

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from unprism.errors import InputError, MismatchError, SolveError, UnprismError
 
 if TYPE_CHECKING:
-    from unprism.api.datasets import reconstruct, simulate
+    from unprism.api.calls import reconstruct, simulate
     from unprism.api.evaluate import evaluate
     from unprism.api.viewing import load, show
 
@@ -23,8 +23,8 @@ __all__ = [
 ]
 
 _MODULES = {
-    "simulate": "datasets",
-    "reconstruct": "datasets",
+    "simulate": "calls",
+    "reconstruct": "calls",
     "evaluate": "evaluate",
     "load": "viewing",
     "show": "viewing",

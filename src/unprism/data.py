@@ -1,5 +1,6 @@
 """The values that pass between files and the API."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakValueDictionary
@@ -8,10 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Arrays = dict[str, tuple[tuple[str, ...], Array]]
 
 # Plain arrays are (row, col, band), but ours are (band, row, col), and a shape often cannot tell.
+# xarray hands out bare arrays, which carry no mark of their own, so ours are known by identity.
 _BANDS_FIRST: WeakValueDictionary[int, Array] = WeakValueDictionary()
+
+
+def optional_values(dataset: Mapping[Any, Any], name: str) -> Array | None:
+    """The values of a variable that an xarray data set may lack."""
+    return dataset[name].values if name in dataset else None
+
+
+def mark_bands_first(values: Array) -> None:
+    _BANDS_FIRST[id(values)] = values
 
 
 def is_bands_first(values: Array) -> bool:
@@ -33,26 +43,3 @@ class Raster:
     integer: np.dtype[Any] | None = None
     attrs: dict[str, Any] = field(default_factory=dict)
     mask: Array | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Bundle:
-    """Named arrays with their dimensions: an xarray data set, without xarray's start-up time."""
-
-    arrays: Arrays
-    attrs: dict[str, Any]
-
-    def __getitem__(self, name: str) -> Array:
-        return self.arrays[name][1]
-
-    def get(self, name: str) -> Array | None:
-        return self[name] if name in self.arrays else None
-
-    def to_xarray(self) -> Any:
-        import xarray
-
-        for dims, values in self.arrays.values():
-            if len(dims) == 3:
-                _BANDS_FIRST[id(values)] = values
-        dataset = xarray.Dataset(self.arrays, attrs=self.attrs)
-        return dataset.set_coords("wavelength") if "wavelength" in dataset else dataset

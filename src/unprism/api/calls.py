@@ -4,12 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import xarray
+
 from unprism.api.capture import capture
 from unprism.api.files import Numbers, claimed, paths, read_cube
+from unprism.api.geometry import GeometryRequest
 from unprism.api.inputs import gather
 from unprism.api.reconstruct import Reconstruction
 from unprism.api.simulate import Simulation
-from unprism.data import Bundle
+from unprism.api.torch_defaults import torch_defaults
+from unprism.data import optional_values
 from unprism.errors import about
 from unprism.io.outputs import write_output, write_picture
 from unprism.io.read import read
@@ -20,6 +24,7 @@ from unprism.report import pictures
 from unprism.scenes.prepare import Preparation
 
 
+@torch_defaults()
 def simulate(
     scene: Any,
     mask: Any = None,
@@ -45,13 +50,26 @@ def simulate(
     mask_variable: str | None = None,
     mask_band_axis: int | None = None,
     overwrite: bool = False,
-) -> Bundle:
+) -> xarray.Dataset:
     """The snapshot `y` of a scene, with its mask and geometry. Options are the command's."""
-    options = locals() | {"system": optics}
+    preparing = {
+        "crop": crop,
+        "bin": bin,
+        "wavelengths": wavelengths,
+        "resample": resample,
+        "normalize": normalize,
+    }
+    camera = {
+        "system": optics,
+        "step": step,
+        "direction": direction,
+        "offsets": offsets,
+        "bands": bands,
+    }
     simulation = Simulation(
-        gather(Preparation, options),
-        gather(Geometry, options),
-        gather(Noise, options),
+        gather(Preparation, preparing),
+        gather(GeometryRequest, camera),
+        gather(Noise, {"sigma": sigma, "snr": snr, "bits": bits}),
         seed,
         mask_seed,
     )
@@ -63,6 +81,7 @@ def simulate(
     return snapshot
 
 
+@torch_defaults()
 def reconstruct(
     snapshot: Any,
     mask: Any = None,
@@ -86,13 +105,20 @@ def reconstruct(
     mask_band_axis: int | None = None,
     overwrite: bool = False,
     progress: bool = True,
-) -> Bundle:
+) -> xarray.Dataset:
     """The cube `x`, as (band, row, col) in the snapshot's units. Options are the command's.
 
     `parameters` changes the preset, as in `{"rounds": 20, "prior": my_denoiser}`. With an
     `output`, the cube and its pictures are written, and an interrupted call resumes.
     """
-    options = locals() | {"system": optics}
+    camera = {
+        "system": optics,
+        "step": step,
+        "direction": direction,
+        "offsets": offsets,
+        "bands": bands,
+    }
+    request = gather(GeometryRequest, camera)
     changes = {**(parameters or {}), **({} if seed is None else {"seed": seed})}
     views = picture_paths(Path(output)) if output else {}
     with claimed(output, "cube", paths(snapshot, mask, dark), overwrite, views) as work:
@@ -100,7 +126,7 @@ def reconstruct(
         aperture = None if mask is None else read(mask, "mask", mask_variable, mask_band_axis)
         listed = None if wavelengths is None else read_wavelengths(wavelengths)
         background = None if dark is None else read(dark, "dark")
-        captured = capture(raw, aperture, options, background, saturation, listed)
+        captured = capture(raw, aperture, request, background, saturation, listed)
         video = build(Geometry, captured.attrs["geometry"]).is_video
         settings = resolve(preset, changes, video)
         job = Reconstruction(
@@ -111,7 +137,8 @@ def reconstruct(
         if output:
             write_output(Path(output), cube)
             write_picture(
-                views["srgb"], pictures.cube_picture(cube["x"], cube.get("wavelength"), video)
+                views["srgb"],
+                pictures.cube_picture(cube["x"].values, optional_values(cube, "wavelength"), video),
             )
             write_picture(views["fit"], pictures.fit_picture(captured, cube))
             job.discard_checkpoints(captured)

@@ -1,18 +1,19 @@
 """From a camera's files to a snapshot that is ready to solve."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+import xarray
 from torch import Tensor
 
 from unprism.api.bad_pixels import leave_out
 from unprism.api.geometry import GeometryRequest, resolve_geometry
-from unprism.api.inputs import gather, mask_and_hot_pixels
-from unprism.data import Array, Bundle, Raster
+from unprism.api.inputs import mask_and_hot_pixels
+from unprism.data import Array, Raster
 from unprism.errors import about, require
+from unprism.io.dataset import make_dataset
 from unprism.io.stores import KIND
 from unprism.limits import check_size
 from unprism.optics import Geometry, Measurement, Operator, View
@@ -26,13 +27,13 @@ SMALLEST_SIDE = 4
 FAINT_TRACE = 0.1
 
 
-def snapshot_bundle(
+def snapshot_dataset(
     y: Tensor,
     operator: Operator,
     geometry: Geometry,
     wavelengths: Array | None,
     attrs: dict[str, Any],
-) -> Bundle:
+) -> xarray.Dataset:
     """(shot, row, col) snapshots with all that defines H."""
     bands = len(operator.offsets)
     arrays = {
@@ -45,17 +46,19 @@ def snapshot_bundle(
         require(count == bands, f"there are {count} wavelengths for {bands} bands")
         arrays["wavelength"] = ("band",), np.asarray(wavelengths, np.float64)
     recorded = describe(replace(geometry, bands=bands))
-    return Bundle(arrays, attrs | {KIND: "snapshot", "geometry": recorded})
+    return make_dataset(arrays, attrs | {KIND: "snapshot", "geometry": recorded})
 
 
 def with_dims(stack: Array, name: str, dims: tuple[str, ...]) -> tuple[tuple[str, ...], Array]:
     return (dims, stack[0]) if len(stack) == 1 else ((name, *dims), stack)
 
 
-def measurements(snapshot: Bundle) -> list[Measurement]:
-    y, mask = (torch.tensor(snapshot[name]) for name in ("y", "mask"))
+def measurements(snapshot: xarray.Dataset) -> list[Measurement]:
+    y, mask = (torch.tensor(snapshot[name].values) for name in ("y", "mask"))
     axis = build(Geometry, snapshot.attrs["geometry"]).axis
-    operator = Operator(mask.view(-1, *mask.shape[-2:]), tuple(snapshot["offset"].tolist()), axis)
+    operator = Operator(
+        mask.view(-1, *mask.shape[-2:]), tuple(snapshot["offset"].values.tolist()), axis
+    )
     sigma, peak = snapshot.attrs.get("noise_sigma"), snapshot.attrs.get("peak")
     return [Measurement((View(shot, operator, sigma),), peak) for shot in y.view(-1, *y.shape[-2:])]
 
@@ -63,17 +66,12 @@ def measurements(snapshot: Bundle) -> list[Measurement]:
 def capture(
     snapshot: Raster,
     mask: Raster | None,
-    request: GeometryRequest | Mapping[str, Any],
+    request: GeometryRequest,
     dark: Raster | None = None,
     saturation: float | None = None,
     wavelengths: Array | None = None,
-) -> Bundle:
-    """Match a snapshot to its mask, and mark its bad pixels as NaN.
-
-    In a mapping, the request is made of those keys that are GeometryRequest's fields.
-    """
-    if isinstance(request, Mapping):
-        request = gather(GeometryRequest, request)
+) -> xarray.Dataset:
+    """Match a snapshot to its mask, and mark its bad pixels as NaN."""
     recorded = build(Geometry, snapshot.attrs["geometry"]) if snapshot.attrs else None
     mask = mask or _stored_mask(snapshot)
     aperture, hot = mask_and_hot_pixels(mask)
@@ -116,7 +114,7 @@ def capture(
             known = [w for w in (snapshot.wavelengths, mask.wavelengths) if w is not None]
             wavelengths = next((w for w in known if len(w) == shape[0]), None)
         attrs = {name: snapshot.attrs[name] for name in INHERITED if name in snapshot.attrs}
-        return snapshot_bundle(y, operator, geometry, wavelengths, attrs | {"left_out": left_out})
+        return snapshot_dataset(y, operator, geometry, wavelengths, attrs | {"left_out": left_out})
 
 
 def _stored_mask(snapshot: Raster) -> Raster:

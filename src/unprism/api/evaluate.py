@@ -58,15 +58,6 @@ def evaluate(
     return asdict(scores) | {"peak": peak, "scale": scale, "convention": convention}
 
 
-def on_unit_scale(
-    estimate: Raster, truth: Raster, peak: float | None = None
-) -> tuple[Array, Array, float]:
-    """Both cubes with the peak at 1 and the bands in the truth's order, and the peak."""
-    estimate, truth = _on_same_grid(estimate, truth)
-    peak, scale = _units(estimate, truth, peak, None)
-    return estimate.values * (scale / peak), truth.values / peak, peak
-
-
 def _recorded_preparation(estimate: Raster) -> Preparation | None:
     simulation = estimate.attrs.get("simulation")
     return Preparation(**simulation["preparation"]) if simulation else None

@@ -33,12 +33,16 @@ class GeometryRequest:
 
     system: str | None = None
     step: float | None = None
-    direction: Direction | None = None
+    direction: str | None = None
     offsets: tuple[float, ...] | None = None
     bands: int | None = None
 
     def __post_init__(self) -> None:
-        self.over(Geometry())  # which checks the values
+        if self.direction:
+            object.__setattr__(self, "direction", self.direction.lower())
+        checked = self.over(Geometry())
+        if self.system:
+            object.__setattr__(self, "system", checked.system)
 
     @property
     def gives_spacing(self) -> bool:

@@ -11,7 +11,8 @@ from torch import Tensor
 from unprism.api.bad_pixels import without_hot_pixels
 from unprism.data import Raster
 from unprism.errors import about, require
-from unprism.io.wavelengths import read_numbers, read_wavelengths
+from unprism.io.lists import read_numbers
+from unprism.io.wavelengths import read_wavelengths
 from unprism.parameters import build
 
 T = TypeVar("T")

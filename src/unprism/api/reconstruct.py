@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 import torch
+import xarray
 
 from unprism.api import solve
 from unprism.api.capture import DETECTOR, INHERITED, measurements, with_dims
 from unprism.api.contention import yielding_to_other_work
 from unprism.api.progress import duration, progress_bar
 from unprism.api.torch_defaults import torch_defaults
-from unprism.data import Arrays, Bundle
 from unprism.devices import choose_device, solver_memory
 from unprism.io.atomic import remove
 from unprism.io.checkpoints import Checkpoints
+from unprism.io.dataset import Arrays, make_dataset
 from unprism.io.stores import KIND
 from unprism.keys import key, settings_key
 from unprism.parameters import describe
@@ -40,7 +41,9 @@ class Reconstruction:
     quiet: bool = False
 
     @torch_defaults()
-    def run(self, snapshot: Bundle, starts: list[tuple[State, float]] | None = None) -> Bundle:
+    def run(
+        self, snapshot: xarray.Dataset, starts: list[tuple[State, float]] | None = None
+    ) -> xarray.Dataset:
         settings, shots, device = self.settings, measurements(snapshot), choose_device(self.device)
         work = len(shots) * sum(map(settings.work_in, range(settings.rounds)))
         results, seconds = [], 0.0
@@ -67,8 +70,8 @@ class Reconstruction:
                 seconds += spent
 
         arrays, fits = _arrays(results), [result.fits[0] for result in results]
-        if "wavelength" in snapshot.arrays:
-            arrays["wavelength"] = snapshot.arrays["wavelength"]
+        if "wavelength" in snapshot:
+            arrays["wavelength"] = ("band",), snapshot["wavelength"].values
         attrs = {name: snapshot.attrs[name] for name in INHERITED if name in snapshot.attrs}
         attrs |= {
             KIND: "cube",
@@ -83,9 +86,9 @@ class Reconstruction:
             "fit": _mean([fit.figures() for fit in fits]),
             "alignment": _mean([fit.alignment for fit in fits]),
         }
-        return Bundle(arrays, attrs)
+        return make_dataset(arrays, attrs)
 
-    def discard_checkpoints(self, snapshot: Bundle) -> None:
+    def discard_checkpoints(self, snapshot: xarray.Dataset) -> None:
         """Only this solve's: another, with other parameters, may still be worth resuming."""
         for checkpoints in self._checkpoints(snapshot).values():
             remove(checkpoints.folder)
@@ -93,12 +96,12 @@ class Reconstruction:
             with suppress(OSError):
                 self.checkpoints.rmdir()
 
-    def _checkpoints(self, snapshot: Bundle) -> dict[int, Checkpoints]:
+    def _checkpoints(self, snapshot: xarray.Dataset) -> dict[int, Checkpoints]:
         """By shot; none if this solve cannot be told from another."""
         parameters = self.checkpoints and settings_key(self.settings)
         if not (self.checkpoints and parameters):
             return {}
-        inputs = [snapshot[name] for name in ("y", "mask", "offset")]
+        inputs = [snapshot[name].values for name in ("y", "mask", "offset")]
         known = [snapshot.attrs.get(name) for name in ("geometry", "noise_sigma", "peak")]
         work, shots = key(inputs, known, parameters), math.prod(snapshot["y"].shape[:-2])
         return {shot: Checkpoints(self.checkpoints, key(work, shot)) for shot in range(shots)}

@@ -1,16 +1,17 @@
 """From a scene to the snapshot that a camera would take of it."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 
 import torch
+import xarray
 
-from unprism.api.capture import snapshot_bundle
+from unprism.api.capture import snapshot_dataset
 from unprism.api.geometry import GeometryRequest, resolve_geometry
 from unprism.api.inputs import mask_tensor
-from unprism.data import Bundle, Raster
+from unprism.data import Raster
 from unprism.errors import about, require
 from unprism.limits import check_size
-from unprism.optics import Geometry, Noise, random_mask
+from unprism.optics import Noise, random_mask
 from unprism.parameters import describe
 from unprism.scenes.prepare import Preparation
 
@@ -18,7 +19,7 @@ from unprism.scenes.prepare import Preparation
 @dataclass(frozen=True)
 class Simulation:
     preparation: Preparation = field(default_factory=Preparation)
-    geometry: GeometryRequest | Geometry = field(default_factory=GeometryRequest)
+    geometry: GeometryRequest = field(default_factory=GeometryRequest)
     noise: Noise = field(default_factory=Noise)
     seed: int = 0  # of the noise
     mask_seed: int = 0
@@ -27,7 +28,7 @@ class Simulation:
         seeds = (self.seed, self.mask_seed)
         require(all(0 <= seed < 2**32 for seed in seeds), "seeds must lie between 0 and 2^32 - 1")
 
-    def run(self, scene: Raster, mask: Raster | None) -> Bundle:
+    def run(self, scene: Raster, mask: Raster | None) -> xarray.Dataset:
         """Without a mask, a random binary one is drawn. Video gives a snapshot a mask's length."""
         scene = self.preparation.apply(scene)
         x = torch.from_numpy(scene.values)
@@ -36,8 +37,7 @@ class Simulation:
             require(
                 len(x) > 1, "the scene is a single picture, not a cube; are the arguments swapped?"
             )
-            request = GeometryRequest(**asdict(self.geometry))
-            geometry = resolve_geometry(request, mask=aperture, scene=scene.values.shape)
+            geometry = resolve_geometry(self.geometry, mask=aperture, scene=scene.values.shape)
             bands = geometry.known_bands(x[:1] if aperture is None else aperture) or len(x)
             require(
                 bands == len(x) or (geometry.is_video and len(x) % bands == 0),
@@ -54,8 +54,8 @@ class Simulation:
         y, sigma = self.noise.apply(clean, bands, peak, self.seed)
         attrs = {
             "scene": scene.name,
-            "simulation": describe(replace(self, geometry=geometry)),
+            "simulation": describe(self) | {"geometry": describe(geometry)},
             "noise_sigma": sigma,
             "peak": peak,
         }
-        return snapshot_bundle(y, operator, geometry, scene.wavelengths, attrs)
+        return snapshot_dataset(y, operator, geometry, scene.wavelengths, attrs)

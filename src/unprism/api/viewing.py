@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unprism.api.files import Numbers, claimed, paths, read_cube
-from unprism.data import Arrays, Bundle, Raster
+from unprism.data import Raster
 from unprism.errors import about
 from unprism.io.outputs import write_picture
 from unprism.io.wavelengths import read_wavelengths
@@ -29,11 +29,13 @@ def load(
 
     Pixels that the file declares to have no data are NaN.
     """
+    from unprism.io.dataset import Arrays, make_dataset
+
     raster = _labelled(read_cube(cube, variable, band_axis, zero_is_black=False), wavelengths)
     arrays: Arrays = {"x": (("band", "row", "col"), raster.values)}
     if raster.wavelengths is not None:
         arrays["wavelength"] = ("band",), raster.wavelengths
-    return Bundle(arrays, {}).to_xarray()["x"]
+    return make_dataset(arrays, {})["x"]
 
 
 def show(

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from unprism.calibration import Calibration
-from unprism.data import Bundle
 from unprism.errors import InputError, require
 from unprism.io.atomic import remove
+from unprism.io.dataset import make_dataset
 from unprism.io.stores import KIND, check_store, read_store, write_store
 from unprism.solvers import State
 from unprism.solvers.network import NetworkState
@@ -30,8 +30,13 @@ def write_state(path: Path, state: State, seconds: float, key: str) -> None:
         name: (_dimensions(name, tensor.ndim), tensor.cpu().numpy())
         for name, tensor in tensors.items()
     }
-    attrs = {"round": state.round, "scale": state.scale, "history": list(state.history)}
-    write_store(path, Bundle(arrays, {KIND: "checkpoint", "key": key, "seconds": seconds} | attrs))
+    attrs: dict[str, Any] = {
+        "round": state.round,
+        "scale": state.scale,
+        "history": list(state.history),
+    }
+    attrs |= {KIND: "checkpoint", "key": key, "seconds": seconds}
+    write_store(path, make_dataset(arrays, attrs))
 
 
 def _dimensions(name: str, count: int) -> tuple[str, ...]:
@@ -47,7 +52,7 @@ def read_state(path: Path, key: str) -> tuple[State, float]:
     attrs = stored.attrs
     require(attrs.get("key") == key, f"{path}: it is a checkpoint of other inputs or parameters")
     # Copied, because the last bits of a sum can depend on how its memory is aligned.
-    tensors = {name: torch.tensor(stored[name]) for name in stored.arrays}
+    tensors = {name: torch.tensor(array.values) for name, array in stored.items()}
     tensors.setdefault("dark", torch.zeros(1))  # format 1 need not hold one
 
     def fields_of(kind: type) -> dict[str, Any]:

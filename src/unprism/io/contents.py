@@ -1,7 +1,7 @@
 """What a file holds, listed from its header so that nothing is loaded in vain."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from unprism.data import Array
@@ -34,9 +34,10 @@ Variables = dict[str, Variable]
 
 @dataclass(frozen=True)
 class Contents:
-    """A file's arrays, by name."""
+    """A file's arrays, by name, and its own attributes where they may be one of our results'."""
 
     variables: Variables
+    attrs: dict[str, Any] = field(default_factory=dict)
 
 
 def named_band_axis(dims: Sequence[str]) -> int | None:

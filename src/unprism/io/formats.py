@@ -16,14 +16,13 @@ from unprism.io.readers.pictures import netpbm, picture
 from unprism.io.readers.tiff import tiff
 from unprism.io.records import mask_path, record_path
 
-Reader = Callable[[Path], Variables]
-PICTURES: dict[str, Reader] = {
+PICTURES: dict[str, Callable[[Path], Variables]] = {
     **dict.fromkeys((".png", ".bmp", ".jpg", ".jpeg"), picture),
     **dict.fromkeys((".pgm", ".ppm"), netpbm),
     **dict.fromkeys((".tif", ".tiff"), tiff),
     ".exr": exr,
 }
-READERS: dict[str, Reader] = {
+READERS: dict[str, Callable[[Path], Variables | Contents]] = {
     **PICTURES,
     **dict.fromkeys((".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4"), hdf_or_netcdf),
     ".npy": npy,
@@ -40,7 +39,7 @@ def contents(path: Path) -> Contents:
         tracked = Path(f"{path}.dvc").exists()
         raise InputError("no such file or folder" + ("; fetch it with `dvc pull`" * tracked))
     if path.is_dir():
-        return Contents(zarr_store(path) if is_zarr(path) else band_folder(path, PICTURES))
+        return zarr_store(path) if is_zarr(path) else Contents(band_folder(path, PICTURES))
     require(path.stat().st_size, "the file is empty")
     suffix = path.suffix.lower()
     require(
@@ -48,7 +47,12 @@ def contents(path: Path) -> Contents:
         f"unknown file type {suffix!r}; use .mat, .npy, .npz, .h5, .nc, .zarr, .tif, .png, .exr, "
         "ENVI with its .hdr, or a folder of band images",
     )
-    return Contents(READERS.get(suffix, envi)(path))
+    found = READERS.get(suffix, envi)(path)
+    return found if isinstance(found, Contents) else Contents(found)
+
+
+def is_hdf_or_netcdf(path: Path) -> bool:
+    return READERS.get(path.suffix.lower()) is hdf_or_netcdf
 
 
 def is_zarr(path: Path) -> bool:

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from unprism.data import Array, Bundle
+from unprism.data import Array, optional_values
 from unprism.errors import about, require
 from unprism.io.atomic import staged
 from unprism.io.formats import source_files
 from unprism.io.records import claims, data_paths, mask_path, record_path, write_record
 from unprism.io.stores import KIND, own_attrs, write_store
+
+if TYPE_CHECKING:
+    import xarray
 
 SUFFIXES = (".zarr", ".mat", ".npy", ".tif", ".tiff", ".hdr")
 MAIN_ARRAY = {"snapshot": "y", "cube": "x"}
@@ -73,35 +76,35 @@ def _own_file(target: Path, output: Path) -> bool:
         return False
 
 
-def write_output(path: Path, bundle: Bundle) -> None:
+def write_output(path: Path, result: "xarray.Dataset") -> None:
     suffix = path.suffix.lower()
     if suffix == ".zarr":
-        write_store(path, bundle)
+        write_store(path, result)
         return
-    name = MAIN_ARRAY[bundle.attrs[KIND]]
-    values, wavelengths = bundle[name], bundle.get("wavelength")
+    name = MAIN_ARRAY[result.attrs[KIND]]
+    values, wavelengths = result[name].values, optional_values(result, "wavelength")
     plain = np.moveaxis(values, 0, -1) if values.ndim == 3 else values
     with staged(path) as temporary:
         if suffix == ".npy":
             with temporary.open("wb") as file:
                 np.save(file, np.ascontiguousarray(plain))
         elif suffix == ".mat":
-            _write_mat(temporary, name, plain, bundle)
+            _write_mat(temporary, name, plain, result)
         else:
             bands = wavelengths if name == "x" else None
             (_write_envi if suffix == ".hdr" else _write_tiff)(temporary, values, bands)
-        if suffix != ".mat" and (mask := bundle.get("mask")) is not None:
+        if suffix != ".mat" and (mask := optional_values(result, "mask")) is not None:
             with mask_path(temporary).open("wb") as file:
                 np.save(file, mask)
-        write_record(path, temporary, bundle.attrs, wavelengths)
+        write_record(path, temporary, result.attrs, wavelengths)
 
 
-def _write_mat(path: Path, name: str, plain: Array, bundle: Bundle) -> None:
+def _write_mat(path: Path, name: str, plain: Array, result: "xarray.Dataset") -> None:
     from scipy.io import savemat
 
     require(plain.nbytes < 2**31, "a .mat file holds under 2 GB a variable; write .zarr or .npy")
-    extras: dict[str, Any] = {"wavelength": bundle.get("wavelength")}
-    if (mask := bundle.get("mask")) is not None:
+    extras: dict[str, Any] = {"wavelength": optional_values(result, "wavelength")}
+    if (mask := optional_values(result, "mask")) is not None:
         extras["mask"] = np.moveaxis(mask, 0, -1) if mask.ndim == 3 else mask
     savemat(
         path, {name: plain} | {key: value for key, value in extras.items() if value is not None}

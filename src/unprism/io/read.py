@@ -15,10 +15,11 @@ from unprism.data import Array, Raster
 from unprism.errors import InputError, UnprismError, about, require
 from unprism.io import formats
 from unprism.io.axes import as_three_axes, likely_band_axis
-from unprism.io.contents import Variable, Variables
+from unprism.io.contents import Contents, Variable, Variables
+from unprism.io.flat_attrs import restored
 from unprism.io.readers.arrays import in_memory
 from unprism.io.records import read_record
-from unprism.io.stores import KIND, own_attrs, read_store
+from unprism.io.stores import KIND, errors_as_damage, own_attrs, require_whole
 from unprism.io.wavelengths import WAVELENGTH_NAMES, is_spectral_unit, stored_wavelengths
 from unprism.limits import MAX_BANDS, check_size
 
@@ -55,12 +56,8 @@ def read(
         zero_is_black = role != "snapshot"
     reading = _Reading(name, role, variable, band_axis, zero_is_black)
     try:
-        if path and own_attrs(path):
-            source = read_store(path)
         with about(name), _library_errors():
-            if isinstance(source, str | os.PathLike):
-                return reading.file(Path(source))
-            return reading.held(source)
+            return reading.file(path) if path else reading.pick(in_memory(source), in_memory=True)
     except InputError:
         if path:
             with about(name):
@@ -92,22 +89,27 @@ class _Reading:
     band_axis: int | None
     zero_is_black: bool
 
-    def held(self, source: Any) -> Raster:
-        """An object in memory, which may be one of our stores or results."""
-        found = in_memory(source)
-        attrs = getattr(source, "attrs", {})
-        if KIND not in attrs or "array" in found:
-            return self._raster(found, self._choose(found), in_memory=True)
+    def pick(self, contents: Contents, in_memory: bool = False) -> Raster:
+        """The array for this role. One of our own results brings its attributes and its mask."""
+        found = contents.variables
+        if KIND not in contents.attrs:
+            return self._raster(found, self._choose(found), in_memory)
+        attrs = restored(contents.attrs)
         own = {"cube": "x", "mask": "mask"}.get(self.role, "y")
         require(self.variable or own in found, f"it is a stored {attrs[KIND]}, not a {self.role}")
         raster = self._raster(found, self._choose(found) if self.variable else own)
         mask = found["mask"].load() if "mask" in found else None
-        return replace(raster, attrs=dict(attrs), mask=mask)
+        return replace(raster, attrs=attrs, mask=mask)
 
     def file(self, path: Path) -> Raster:
-        found, record = formats.contents(path).variables, read_record(path)
+        if own_attrs(path):
+            require_whole(path)
+            with errors_as_damage():
+                return self.pick(formats.contents(path))
+        contents, record = formats.contents(path), read_record(path)
         if not record:
-            return self._raster(found, self._choose(found))
+            return self.pick(contents)
+        found = contents.variables
         for name, variable in found.items():
             if variable.band_axis is None:  # we write bands last where the format cannot say
                 variable = replace(variable, band_axis=2)

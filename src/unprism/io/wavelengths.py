@@ -10,15 +10,6 @@ from unprism.data import Array
 from unprism.errors import about, require
 from unprism.io.lists import counts_bands, list_text, read_numbers
 
-__all__ = [
-    "WAVELENGTH_NAMES",
-    "in_nanometres",
-    "is_spectral_unit",
-    "read_numbers",
-    "read_wavelengths",
-    "stored_wavelengths",
-]
-
 WAVELENGTH_NAMES = r"(wave_?lengths?|wvls?|wls?|lambdas?)(_(?P<unit>nm|um))?"
 # Each unit's spellings, in lower case, and its length in nm. ENVI headers may have lost their µ.
 LENGTHS = {

@@ -1,11 +1,15 @@
 """Cubes and snapshots as pictures."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from unprism.data import Array, Bundle
+from unprism.data import Array
+
+if TYPE_CHECKING:
+    import xarray
 
 # The CIE 1931 observer as sums of skewed Gaussians, fitted by Wyman, Sloan and Shirley (2013).
 # Each lobe is its height, its centre, and its widths below and above the centre, in nm.
@@ -107,18 +111,18 @@ def first_shot(values: Array) -> Array:
     return values if values.ndim == 2 else values[0]
 
 
-def fit_picture(snapshot: Bundle, result: Bundle) -> Image.Image:
+def fit_picture(snapshot: "xarray.Dataset", result: "xarray.Dataset") -> Image.Image:
     """The snapshot beside what the cube leaves unexplained."""
-    y, fit = first_shot(snapshot["y"]), result.attrs["fit"]
+    y, fit = first_shot(snapshot["y"].values), result.attrs["fit"]
     left_out = np.isnan(y)[..., None]
     shown = np.where(
         left_out,
         np.array([0, 120, 255], np.uint8),
         np.asarray(encode(y, white_level(y)))[..., None],
     )
-    errors = {"residual": first_shot(result["residual"])}
+    errors = {"residual": first_shot(result["residual"].values)}
     if "held_out_error" in fit:
-        errors["held_out_error"] = _block_rms(first_shot(result["held_out_error"]), 12)
+        errors["held_out_error"] = _block_rms(first_shot(result["held_out_error"].values), 12)
     top = white_level(np.abs(np.stack(list(errors.values()))))
     labels = [
         f"{name.replace('_', ' ')}: {fit[name]:.2%} rms (white: {top:.2g})" for name in errors

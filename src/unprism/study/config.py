@@ -20,12 +20,13 @@ from pydantic import (
     model_validator,
 )
 
+from unprism.api.geometry import GeometryRequest
 from unprism.api.inputs import gather
 from unprism.errors import InputError, about, require
 from unprism.io.text import MAX_NESTING, TOO_DEEP, parse_yaml, read_text
 from unprism.limits import MAX_RUNS
 from unprism.metrics import Convention
-from unprism.optics import Geometry, Noise
+from unprism.optics import Noise
 from unprism.parameters import flatten, nest, require_known
 from unprism.scenes.prepare import Preparation
 
@@ -66,8 +67,8 @@ def _field_names(kind: type) -> list[str]:
 def _given_optics(values: Any) -> dict[str, Any]:
     """Only the keys that were given, so that the others can come from a snapshot's record."""
     given = {key: value for key, value in _standard_keys(values).items() if value is not None}
-    require_known(given, _field_names(Geometry))
-    checked = gather(Geometry, given)
+    require_known(given, _field_names(GeometryRequest))
+    checked = gather(GeometryRequest, given)
     return {key: getattr(checked, key) for key in given}
 
 

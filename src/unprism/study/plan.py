@@ -3,21 +3,24 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, replace
+from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 from pathlib import Path, PurePath
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from unprism.api.inputs import gather
+from unprism.api.geometry import GeometryRequest, resolve_geometry
 from unprism.api.simulate import Simulation
 from unprism.errors import InputError, about, require
+from unprism.io import formats
+from unprism.io.flat_attrs import restored
 from unprism.io.records import read_record
 from unprism.io.stores import own_attrs
 from unprism.keys import Fingerprint, code_key, key
 from unprism.keys.settings import named_files
 from unprism.limits import MAX_RUNS
 from unprism.optics import Geometry, Noise
-from unprism.parameters import describe, resolve
+from unprism.parameters import build, describe, resolve
 from unprism.study.config import ConfigFile, Dataset, ExternalMethod, PresetMethod
 from unprism.study.discovery import find
 from unprism.study.runs import Capture, External, Labels, Run, Snapshot, Solve, slug
@@ -76,8 +79,11 @@ class _Planner:
             if dataset.scenes:
                 return find(dataset.scenes, dataset.size)
             # A video's snapshots may be a folder of pictures, one for each exposure.
-            video = gather(Geometry, self.config.optics_of(dataset)).is_video
+            video = resolve_geometry(self._request(dataset)).is_video
             return find(dataset.snapshots, dataset.size, single_pictures=not video)
+
+    def _request(self, dataset: Dataset) -> GeometryRequest:
+        return GeometryRequest(**self.config.optics_of(dataset))
 
     def _require_few_enough(self, paths: dict[str, list[str]]) -> None:
         config, snapshots = self.config, 0
@@ -89,7 +95,8 @@ class _Planner:
 
     def _simulated(self, dataset: Dataset, paths: list[str]) -> Iterator[tuple[Labels, Snapshot]]:
         masks, levels = self.config.masks, self.config.noise
-        geometry = gather(Geometry, self.config.optics_of(dataset))
+        request = self._request(dataset)
+        geometry = resolve_geometry(request)
         mask_files = {
             name: self._calibration_file(mask.path, mask.variable, mask.band_axis)
             for name, mask in masks.items()
@@ -101,7 +108,7 @@ class _Planner:
             noise = levels[level].noise
             noise_seed = 0 if noise == Noise() else seed  # without noise, seeds share a snapshot
             mask_seed = 0 if mask_files[mask] else masks[mask].seed
-            recipe = Simulation(dataset.preparation, geometry, noise, noise_seed, mask_seed)
+            recipe = Simulation(dataset.preparation, request, noise, noise_seed, mask_seed)
             snapshot = self._snapshot(
                 recipe, geometry, scene, mask_files[mask], declare_noise=levels[level].declare
             )
@@ -112,11 +119,11 @@ class _Planner:
             return
         mask = self._calibration_file(dataset.mask, dataset.mask_variable, dataset.mask_band_axis)
         dark = self._calibration_file(dataset.dark)
-        optics = self.config.optics_of(dataset)
-        recipe = Capture(optics, dataset.saturation, dataset.preparation.wavelengths)
+        request = self._request(dataset)
+        recipe = Capture(request, dataset.saturation, dataset.preparation.wavelengths)
         for source in self._scenes(dataset, paths, (mask, dark)):
             with about(source.path):
-                geometry = gather(Geometry, _recorded_geometry(source) | optics)
+                geometry = resolve_geometry(request, _recorded_geometry(source))
             snapshot = self._snapshot(recipe, geometry, source, mask, dark)
             for seed in self.seeds:
                 yield (
@@ -137,7 +144,7 @@ class _Planner:
             self._system_keys[geometry.system] = Fingerprint(geometry.optics).key()
         snapshot_key = key(
             [file and file.identity for file in (source, mask, dark)],
-            asdict(recipe) if isinstance(recipe, Capture) else describe(recipe),
+            describe(recipe),
             declare_noise,
             self._system_keys[geometry.system],
             code_key(STEP_MODULES["simulate"]),
@@ -233,10 +240,14 @@ class _Planner:
         return External(source, method.scale)
 
 
-def _recorded_geometry(snapshot: Source) -> dict[str, Any]:
-    """From a store's attributes, or from the record beside a file that unprism wrote."""
+def _recorded_geometry(snapshot: Source) -> Geometry | None:
+    """From a stored snapshot's attributes, or from the record beside a file that unprism wrote."""
     if snapshot.problem or snapshot.builtin:
-        return {}
+        return None
     path = Path(snapshot.path)
     record = read_record(path)
-    return dict((record.attrs if record else own_attrs(path)).get("geometry", {}))
+    attrs = record.attrs if record else own_attrs(path)
+    if not attrs and formats.is_hdf_or_netcdf(path):
+        with suppress(Exception):  # a damaged file is still planned, and its job names the cause
+            attrs = restored(formats.contents(path).attrs)
+    return build(Geometry, attrs["geometry"]) if "geometry" in attrs else None

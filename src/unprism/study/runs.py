@@ -5,8 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
+from unprism.api.geometry import GeometryRequest
 from unprism.api.simulate import Simulation
 from unprism.metrics import Convention
 from unprism.solvers import Settings
@@ -19,9 +19,9 @@ LONGEST_SLUG = 48  # leaves room for a key, within any file system's limit on a 
 
 @dataclass(frozen=True)
 class Capture:
-    """How to read a camera's snapshot. `optics` has only the keys that the config gave."""
+    """How to read a camera's snapshot."""
 
-    optics: dict[str, Any]
+    geometry: GeometryRequest
     saturation: float | None
     wavelengths: tuple[float, ...] | None
 

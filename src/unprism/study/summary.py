@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray
 
-from unprism.api.inputs import gather
-from unprism.data import Arrays, Bundle
+from unprism.api.geometry import GeometryRequest, resolve_geometry
 from unprism.errors import UnprismError
 from unprism.io.atomic import write_text
+from unprism.io.dataset import Arrays, make_dataset
 from unprism.io.stores import KIND, verify_store, write_store
 from unprism.keys import code_key, key
-from unprism.optics import Geometry
 from unprism.parameters import describe
 from unprism.report.page import write_page
 from unprism.report.tables import complete_mean, grouped, scene_tables
@@ -142,7 +142,7 @@ def _describe_dataset(dataset: Dataset, config: Config) -> dict[str, Any]:
             (files[kind],) = files[kind]
     optics = config.optics_of(dataset)
     # What a capture's config leaves out, its own record decides.
-    geometry = describe(gather(Geometry, optics)) if dataset.scenes else optics
+    geometry = describe(resolve_geometry(GeometryRequest(**optics))) if dataset.scenes else optics
     return {"files": files, "preparation": describe(dataset.preparation), "geometry": geometry}
 
 
@@ -162,7 +162,7 @@ def _describe_methods(runs: list[Run], config: Config) -> dict[str, Any]:
     return methods
 
 
-def labelled_arrays(rows: list[Row]) -> Bundle:
+def labelled_arrays(rows: list[Row]) -> xarray.Dataset:
     """Every score on the grid of labels; NaN where there is no such run."""
     axes = {label: list(dict.fromkeys(row[label] for row in rows)) for label in LABELS}
     indices = {label: {value: k for k, value in enumerate(axes[label])} for label in LABELS}
@@ -183,4 +183,4 @@ def labelled_arrays(rows: list[Row]) -> Bundle:
     arrays |= {name: ((*LABELS, "band"), values) for name, values in per_band.items()}
     for label, names in axes.items():
         arrays[label] = (label,), np.array(names, int if label == "seed" else object)
-    return Bundle(arrays, {KIND: "scores"})
+    return make_dataset(arrays, {KIND: "scores"})

@@ -7,10 +7,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from unprism.data import Bundle, is_bands_first
+from unprism.data import is_bands_first
 from unprism.errors import InputError, require
 from unprism.io.attributes import described, inherited
-from unprism.io.contents import Variable, Variables
+from unprism.io.contents import Contents, Variable, Variables
 
 
 def npy(path: Path) -> Variables:
@@ -43,22 +43,18 @@ def _npy_shape(file: IO[bytes]) -> tuple[int, ...]:
     return shape
 
 
-def in_memory(source: Any) -> Variables:
-    """A Bundle, an xarray object, a torch tensor, or anything that NumPy takes for an array."""
-    if isinstance(source, Bundle):
-        return {
-            name: described(values.shape, values.view, {}, dims)
-            for name, (dims, values) in source.arrays.items()
-        }
+def in_memory(source: Any) -> Contents:
+    """An xarray object, a torch tensor, or anything that NumPy takes for an array."""
     if hasattr(source, "data_vars"):
-        return _labelled(dict(source.variables), inherited(source.attrs))
+        return Contents(_labelled(dict(source.variables), inherited(source.attrs)), source.attrs)
     if hasattr(source, "coords"):
         lists = {name: item for name, item in source.coords.items() if item.ndim == 1}
-        return _labelled(lists | {"array": source}, {})
+        return Contents(_labelled(lists | {"array": source}, {}))
     values = source.detach().cpu().numpy() if hasattr(source, "detach") else source
     if not np.ma.isMaskedArray(values):
         values = np.asarray(values)
-    return {"array": Variable(values.shape, values.view, 0 if is_bands_first(values) else None)}
+    band_axis = 0 if is_bands_first(values) else None
+    return Contents({"array": Variable(values.shape, values.view, band_axis)})
 
 
 def _labelled(arrays: dict[Any, Any], shared: dict[str, Any]) -> Variables:

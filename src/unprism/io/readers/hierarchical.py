@@ -11,13 +11,14 @@ import numpy as np
 from unprism.data import Array
 from unprism.errors import require
 from unprism.io.attributes import described, fill_attribute, inherited, text
-from unprism.io.contents import Variable, Variables
+from unprism.io.contents import Contents, Variable
+from unprism.io.stores import KIND
 
 NETCDF_3 = (b"CDF\x01", b"CDF\x02")
 OTHER_FORMATS = {b"CDF\x05": "NetCDF's 64-bit data format (CDF-5)", b"\x0e\x03\x13\x01": "HDF4"}
 
 
-def hdf_or_netcdf(path: Path) -> Variables:
+def hdf_or_netcdf(path: Path) -> Contents:
     with path.open("rb") as file:
         magic = file.read(4)
     require(
@@ -28,7 +29,7 @@ def hdf_or_netcdf(path: Path) -> Variables:
     return _netcdf_3(path) if magic in NETCDF_3 else _hdf5(path)
 
 
-def _hdf5(path: Path) -> Variables:
+def _hdf5(path: Path) -> Contents:
     """NetCDF-4 files too, which are HDF5 files."""
     import h5py
 
@@ -55,10 +56,10 @@ def _hdf5(path: Path) -> Variables:
 
     with h5py.File(path) as file:
         file.visititems(visit)
-    return variables
+        return Contents(variables, dict(file.attrs) if KIND in file.attrs else {})
 
 
-def _netcdf_3(path: Path) -> Variables:
+def _netcdf_3(path: Path) -> Contents:
     from scipy.io import netcdf_file
 
     def load(name: str) -> Array:
@@ -68,30 +69,30 @@ def _netcdf_3(path: Path) -> Variables:
     # The file is mapped, not read, and no reference to its arrays may outlive it.
     with netcdf_file(path) as file:
         shared = inherited(file._attributes)
-        return {
+        variables = {
             name: described(
                 array.shape, partial(load, name), shared | array._attributes, array.dimensions
             )
             for name, array in file.variables.items()
         }
+        return Contents(variables, dict(file._attributes))
 
 
-def zarr_store(path: Path) -> Variables:
+def zarr_store(path: Path) -> Contents:
     import zarr
 
     node = zarr.open(path, mode="r")
     if isinstance(node, zarr.Array):
-        return {"array": _zarr_array(node, {})}
-    return {
+        return Contents({"array": _zarr_array(node, {})})
+    variables = {
         name: _zarr_array(member, inherited(node.attrs))
         for name, member in node.members(max_depth=None)
         if isinstance(member, zarr.Array)
     }
+    return Contents(variables, dict(node.attrs))
 
 
 def _zarr_array(array: Any, shared: dict[str, Any]) -> Variable:
-    from unprism.io.stores import dimensions
-
     attrs = shared | fill_attribute(array.fill_value) | dict(array.attrs)
     if isinstance(attrs.get("_FillValue"), str) and array.metadata.zarr_format == 3:
         # JSON has no NaN, so xarray writes a float as its eight bytes.
@@ -100,4 +101,5 @@ def _zarr_array(array: Any, shared: dict[str, Any]) -> Variable:
     elif "_ARRAY_DIMENSIONS" in attrs and (array.fill_value or "scale_factor" in attrs):
         # In format 2, xarray and GDAL keep no-data here. A bare zero is only Zarr's default.
         attrs.setdefault("_FillValue", array.fill_value)
-    return described(array.shape, partial(array.__getitem__, ...), attrs, dimensions(array) or ())
+    dims = getattr(array.metadata, "dimension_names", None) or attrs.get("_ARRAY_DIMENSIONS", ())
+    return described(array.shape, partial(array.__getitem__, ...), attrs, dims)

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xarray
 
 from unprism.api.evaluate import evaluate as score_cube
 from unprism.api.simulate import Simulation
-from unprism.data import Array, Bundle, Raster
+from unprism.data import Array, Raster, optional_values
 from unprism.errors import require
 from unprism.io.atomic import staged
 from unprism.io.outputs import write_picture
@@ -29,7 +30,8 @@ def evaluate(run: Run, digests: Digests) -> None:
         estimate = digests.read(run.external.source, "cube")
     else:
         result = read_store(run.cube)
-        estimate = Raster(result["x"], str(run.cube), result.get("wavelength"), attrs=result.attrs)
+        wavelengths = optional_values(result, "wavelength")
+        estimate = Raster(result["x"].values, str(run.cube), wavelengths, attrs=result.attrs)
         record = _solve_record(result)
         if not run.snapshot.simulated:
             images["fit.png"] = pictures.fit_picture(read_store(run.snapshot.path), result)
@@ -75,14 +77,14 @@ def _in_band_order(estimate: Raster, scene: Raster) -> Array:
     return estimate.values[np.argsort(estimate.wavelengths)[ranks]]
 
 
-def _solve_record(result: Bundle) -> dict[str, Any]:
+def _solve_record(result: xarray.Dataset) -> dict[str, Any]:
     """What a solve cost, how well it fits its snapshot, and how it converged."""
     recorded = {name: result.attrs[name] for name in RECORDED}
     history = {
         name.removeprefix("history_"): [
-            None if np.isnan(value) else float(f"{value:.4g}") for value in result[name]
+            None if np.isnan(value) else float(f"{value:.4g}") for value in result[name].values
         ]
-        for name in result.arrays
+        for name in map(str, result.data_vars)
         if name.startswith("history_")
     }
     return recorded | result.attrs["fit"] | {"history": history}

@@ -1,7 +1,6 @@
 """The rules `init_dip` and `solve`."""
 
 import time
-from dataclasses import replace
 
 from unprism.api.capture import measurements
 from unprism.api.reconstruct import Reconstruction
@@ -46,7 +45,7 @@ def solve(run: Run, device: str) -> None:
             bar=False,
         ).run(snapshot, starts)
     # Unlike the snapshot's name, this key stays the same when only the code has changed.
-    measurement = key([snapshot[name] for name in ("y", "mask", "offset")])
-    attrs = cube.attrs | {"peak_memory_mb": memory.megabytes, "measurement": measurement}
-    write_store(run.cube, replace(cube, attrs=attrs))
+    measurement = key([snapshot[name].values for name in ("y", "mask", "offset")])
+    cube.attrs |= {"peak_memory_mb": memory.megabytes, "measurement": measurement}
+    write_store(run.cube, cube)
     lock.release()
