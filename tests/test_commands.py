@@ -1,7 +1,9 @@
+import inspect
 import json
 import re
 import sys
 import warnings
+from importlib.metadata import version
 from pathlib import Path
 from shlex import split
 
@@ -105,8 +107,69 @@ def test_a_terminal_gets_a_progress_bar(shown, monkeypatch, capsys):
     assert ("solving" in capsys.readouterr().err) == shown
 
 
+@pytest.mark.parametrize("command", ["simulate", "reconstruct", "evaluate", "show"])
+def test_each_keyword_is_explained_and_is_an_option(command, capsys):
+    call = getattr(unprism, command)
+    keywords = inspect.signature(call).parameters
+    assert re.findall(r"^ {4}(\w+): ", inspect.getdoc(call), re.MULTILINE) == list(keywords)
+    assert main([command, "--help"]) == 0
+    options = set(re.findall(r"--([\w-]+)", capsys.readouterr().out))
+    optional = {name for name, keyword in keywords.items() if keyword.default != keyword.empty}
+    spelt_otherwise = {"parameters", "points", "progress"}
+    assert {name.replace("_", "-") for name in optional - spelt_otherwise} <= options
+
+
+def test_version(capsys):
+    assert main(["--version"]) == 0
+    assert capsys.readouterr().out == f"unprism {version('unprism')}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "reconstruct"),
+        ("simulat", "simulate"),
+        ("simulate builtin:chart", "--output"),
+        ("simulate builtin:chart -o y.zarr --stepp 1", "--stepp"),
+        ("simulate builtin:chart -o y.zarr --bin 2.5", "whole number"),
+        ("simulate builtin:chart -o y.zarr --crop 1,2,3", "4 whole numbers"),
+        ("show builtin:chart -o x.png --point 1", "2 whole numbers"),
+        ("compare a b --metric mse", "psnr_cube"),
+    ],
+)
+def test_a_misspelt_command_exits_with_2(arguments, message, capsys):
+    assert main(arguments.split()) == 2
+    assert message in capsys.readouterr().err
+    assert not contents(".")
+
+
+def test_values_reach_the_api_as_they_were_typed():
+    np.save("x.npy", 7 * plain(scene(24, 3)))
+    options = "--normalize none --crop 0,2,16,20 --offsets -1,0,2 --direction UP --band-axis -1"
+    assert main(split(f"simulate x.npy -o y.zarr {options} --seed 1 --seed 2")) == 0
+    stored = xarray.open_zarr("y.zarr")
+    assert stored["offset"].values.tolist() == [3, 2, 0]
+    assert stored["y"].shape == (19, 20)
+    assert stored.simulation["preparation"]["normalize"] == "none"
+    assert stored.simulation["seed"] == 2
+
+
+def test_hot_pixels_are_counted(capsys):
+    save_capture()
+    y, mask = np.load("y.npy"), np.load("mask.npy")
+    y[10, 30], mask[30, 20] = 20 * y.max(), 20
+    np.save("y.npy", y)
+    np.save("mask.npy", mask)
+    assert main(split("reconstruct y.npy --mask mask.npy --preset fast -o out.zarr")) == 0
+    assert "1 hot, 8 behind hot pixels of the mask" in capsys.readouterr().out
+
+
 def test_help_and_the_core_import_nothing_heavy():
     check = "import sys, {}; assert not {{{}}} & set(sys.modules)"
-    run(sys.executable, "-c", check.format("unprism.cli", "'torch', 'numpy'"))
-    run(sys.executable, "-c", check.format("unprism.api.evaluate, unprism.api.viewing", "'torch'"))
+    command = "unprism.cli; assert not unprism.cli.main({!r}.split())".format
+    np.save("x.npy", plain(scene(16, 4)))
+    unprism.reconstruct(unprism.simulate("x.npy"), output="x.zarr", preset="fast", parameters=BRIEF)
+    run(sys.executable, "-c", check.format(command("reconstruct --help"), "'torch', 'numpy'"))
+    for line in ("evaluate x.zarr x.npy", "show x.zarr -o x.png"):
+        run(sys.executable, "-c", check.format(command(line), "'torch', 'xarray'"))
     run(sys.executable, "-c", check.format("unprism.solvers", "'zarr', 'scipy', 'pydantic'"))

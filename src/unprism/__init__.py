@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 from unprism.errors import InputError, MismatchError, SolveError, UnprismError
 
 if TYPE_CHECKING:
-    from unprism.api.calls import reconstruct, simulate
-    from unprism.api.evaluate import evaluate
-    from unprism.api.viewing import load, show
+    from unprism.api.calls.evaluate import evaluate
+    from unprism.api.calls.load import load
+    from unprism.api.calls.reconstruct import reconstruct
+    from unprism.api.calls.show import show
+    from unprism.api.calls.simulate import simulate
 
 __all__ = [
     "InputError",
@@ -22,17 +24,9 @@ __all__ = [
     "simulate",
 ]
 
-_MODULES = {
-    "simulate": "calls",
-    "reconstruct": "calls",
-    "evaluate": "evaluate",
-    "load": "viewing",
-    "show": "viewing",
-}
-
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that `--help` is quick and the solvers need only torch and numpy."""
-    if name not in _MODULES:
+    """Import on first use. Every module runs this file, and would else depend on the whole API."""
+    if name not in __all__:
         raise AttributeError(f"module 'unprism' has no attribute {name!r}")
-    return getattr(import_module(f"unprism.api.{_MODULES[name]}"), name)
+    return getattr(import_module(f"{__name__}.api.calls.{name}"), name)

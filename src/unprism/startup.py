@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 
 
 @contextmanager
@@ -14,3 +15,9 @@ def lasting_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def preload(module: str) -> None:
+    """Import now, as a lasting import, what a function is about to import for itself."""
+    with lasting_imports():
+        import_module(module)

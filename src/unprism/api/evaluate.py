@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from unprism.api.files import Numbers, read_cube
 from unprism.data import Array, Raster
 from unprism.errors import about, require
-from unprism.io.wavelengths import read_wavelengths
 from unprism.metrics import Convention, score
-from unprism.scenes.prepare import Preparation, labelled
+from unprism.scenes.prepare import Preparation
 
 # Wavelengths that differ by less are the same ones, rounded. Closer bands must agree more closely.
 ROUNDING_NM = 1.0
@@ -24,34 +22,15 @@ NOTICEABLE_SCALE, EXACT_SCALE = 1.03, 1.01
 RESEMBLANCE = 0.5
 
 
-def evaluate(
-    estimate: Any,
-    truth: Any,
-    *,
+def score_cube(
+    estimate: Raster,
+    truth: Raster,
     peak: float | None = None,
     scale: float | None = None,
-    wavelengths: Numbers | None = None,
-    resample: Numbers | None = None,
     convention: Convention = "float",
-    variable: str | None = None,
-    band_axis: int | None = None,
-    estimate_variable: str | None = None,
-    estimate_band_axis: int | None = None,
 ) -> dict[str, Any]:
-    """`psnr`, `psnr_cube`, `ssim`, `sam`, `psnr_per_band` and `ssim_per_band`.
-
-    Options are the command's. The result repeats the `peak`, `scale` and `convention` used.
-    """
-    ours = read_cube(estimate, estimate_variable, estimate_band_axis)
-    theirs = read_cube(truth, variable, band_axis)
-    if wavelengths is not None:
-        listed = read_wavelengths(wavelengths)
-        with about(theirs.name):
-            theirs = labelled(theirs, listed)
-    if resample is not None:
-        wanted = tuple(read_wavelengths(resample))
-        theirs = Preparation(resample=wanted, normalize="none").apply(theirs)
-    ours, theirs = _on_same_grid(ours, theirs)
+    """The scores, with the `peak`, `scale` and `convention` that were used."""
+    ours, theirs = _on_same_grid(estimate, truth)
     peak, scale = _units(ours, theirs, peak, scale)
     with about(theirs.name):
         scores = score(ours.values * (scale / peak), theirs.values / peak, convention)

@@ -1,18 +1,20 @@
 """The sources and the output of one call."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from unprism.api.calls import Numbers
 from unprism.data import Raster
+from unprism.errors import about
 from unprism.io.atomic import briefly_exclusive
 from unprism.io.outputs import check_output
 from unprism.io.read import read
+from unprism.io.wavelengths import read_wavelengths
 from unprism.scenes.builtin import PREFIX, builtin_scene
-
-Numbers = Sequence[float] | str | Path
+from unprism.scenes.prepare import labelled
 
 
 def read_cube(
@@ -24,6 +26,13 @@ def read_cube(
     if isinstance(source, str) and source.startswith(PREFIX):
         return builtin_scene(source.removeprefix(PREFIX))
     return read(source, "cube", variable, band_axis, zero_is_black=zero_is_black)
+
+
+def with_wavelengths(cube: Raster, wavelengths: Numbers | None) -> Raster:
+    """The cube with the wavelengths that the user listed, if any, in place of its own."""
+    listed = None if wavelengths is None else read_wavelengths(wavelengths)
+    with about(cube.name):
+        return labelled(cube, listed)
 
 
 def paths(*sources: Any) -> list[Path]:

@@ -27,12 +27,17 @@ LIST_READERS = {
 }
 
 
-def gather(kind: type[T], options: Mapping[str, Any], base: T | None = None) -> T:
-    """The dataclass from those options that it has and that were given; lists may be files."""
-    names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
-    given = {name: value for name, value in options.items() if name in names and value is not None}
+def checked(kind: type[T], **options: Any) -> T:
+    """The dataclass from those options that are not None; lists may be text or files."""
+    given = {name: value for name, value in options.items() if value is not None}
     lists = {name: LIST_READERS[name](given[name]).tolist() for name in given.keys() & LIST_READERS}
-    return build(kind, given | lists, base)
+    return build(kind, given | lists)
+
+
+def gather(kind: type[T], options: Mapping[str, Any]) -> T:
+    """The same from a mapping that also holds other options."""
+    names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    return checked(kind, **{name: value for name, value in options.items() if name in names})
 
 
 def mask_tensor(mask: Raster) -> Tensor:

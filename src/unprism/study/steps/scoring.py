@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray
 
-from unprism.api.evaluate import evaluate as score_cube
+from unprism.api.evaluate import score_cube
 from unprism.api.simulate import Simulation
 from unprism.data import Array, Raster, optional_values
 from unprism.errors import require

@@ -1,0 +1,77 @@
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+import unprism
+from unprism.api.calls.reconstruct import picture_paths
+from unprism.cli.options import Output, options_of
+from unprism.errors import about, require
+from unprism.startup import preload
+
+Changes = Annotated[
+    list[str] | None,
+    Parameter(
+        name="--set",
+        metavar="KEY=VALUE",
+        help="Change one parameter of the preset, as in rounds=20. May be repeated.",
+    ),
+]
+LEFT_OUT = {
+    "saturated": "saturated",
+    "dead": "dead",
+    "nan": "NaN",
+    "hot": "hot",
+    "hot_in_mask": "behind hot pixels of the mask",
+}
+
+
+@options_of(unprism.reconstruct, but=("parameters", "progress"))
+def reconstruct(
+    snapshot: str, /, *, output: Output, changes: Changes = None, **options: Any
+) -> None:
+    preload("unprism.api.reconstruct")
+    parameters = _parameters(changes or ())
+    cube = unprism.reconstruct(snapshot, output=output, parameters=parameters, **options)
+    bands, rows, cols = cube["x"].shape
+    effort = "{seconds:.1f} s on {device}".format(**cube.attrs)
+    print(f"{output}: {rows} x {cols} x {bands} in {effort}")
+    print(*_findings(cube.attrs), sep="\n")
+    print("pictures:", *picture_paths(output).values())
+
+
+def _parameters(changes: Sequence[str]) -> dict[str, Any]:
+    from unprism.io.text import parse_yaml
+
+    parameters = {}
+    for change in changes:
+        key, equals, value = change.partition("=")
+        with about(f"--set {change}"):
+            require(equals, "expected KEY=VALUE")
+            parameters[key.strip()] = parse_yaml(value)
+    return parameters
+
+
+def _findings(attrs: Mapping[str, Any]) -> list[str]:
+    fit, found, left_out = attrs["fit"], attrs["alignment"], attrs["left_out"]
+    errors = [
+        f"{name.replace('_', ' ')} {fit[name]:.2%}"
+        for name in ("residual", "held_out_error")
+        if name in fit
+    ]
+    if "noise_sigma" in fit:
+        errors.append(f"noise and model error {fit['noise_sigma']:.3g} rms")
+    if "dark_level" in fit:
+        errors.append(f"dark level {fit['dark_level']:.3g}")
+    lines = ["fit: " + ", ".join(errors)]
+    if found["shift_down_px"] or found["shift_right_px"]:
+        lines.append(
+            "mask moved: {shift_down_px:+.2f} px down, {shift_right_px:+.2f} px right, "
+            "{rotation_deg:+.3f} degrees, scale {scale:.4f}".format(**found)
+        )
+    if any(left_out.values()):
+        counts = [
+            f"{left_out[kind]} {words}" for kind, words in LEFT_OUT.items() if kind in left_out
+        ]
+        lines.append("pixels left out: " + ", ".join(counts))
+    return lines
