@@ -1,4 +1,7 @@
-"""Runs the manual's snippets word for word, on generated files: python scripts/docs_test.py"""
+"""Runs the manual's snippets word for word, on generated files.
+
+python scripts/docs_test.py [PAGE ...]
+"""
 
 import os
 import re
@@ -18,6 +21,7 @@ from unprism.scenes.builtin import PAINTERS, builtin_scene
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+SECONDS_A_PAGE = 600
 AUTHOR = {
     f"GIT_{who}_{what}": "docs" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
 }
@@ -59,10 +63,17 @@ def script(page: str) -> str:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("lab", "files", "extending", "studies"):
+    for name in sys.argv[1:] or ("lab", "files", "stores", "extending", "studies"):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             text = script((DOCS / f"{name}.md").read_text(encoding="utf-8"))
-            subprocess.run(
-                ["bash", "-exc", text], env=os.environ | AUTHOR | make_files(), check=True
+            ended = subprocess.run(
+                ["bash", "-exc", text],
+                env=os.environ | AUTHOR | make_files(),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                timeout=SECONDS_A_PAGE,
             )
-    print("Every snippet ran.")
+        if ended.returncode:
+            sys.exit(f"{ended.stdout}\nA snippet of docs/{name}.md failed.")
+        print(f"Every snippet of docs/{name}.md ran.")

@@ -199,6 +199,7 @@ def test_prune_deletes_nothing_while_a_drive_is_away(link, target, config, capsy
 def test_each_solve_gets_its_own_gpu_on_each_host(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(gpus.time, "sleep", lambda _: pytest.fail("it waited for a free GPU"))
+    monkeypatch.setattr(gpus, "card_fault", lambda _: None)
     held = [gpus.claim_gpu(2), gpus.claim_gpu(2)]
     assert [index for index, _ in held] == [0, 1]
     held[0][1].release()
@@ -210,6 +211,14 @@ def test_each_solve_gets_its_own_gpu_on_each_host(monkeypatch):
         assert gpus.claim_gpu(2)[0] == 1  # its first card is the one held as 1
     monkeypatch.setattr(socket, "gethostname", lambda: "another-node")
     assert gpus.claim_gpu(2)[0] == 0
+
+
+def test_a_gpu_without_kernels_is_passed_over(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(gpus, "card_fault", lambda card: None if card.index == 1 else "no kernel")
+    assert gpus.claim_gpu(3)[0] == 1
+    with pytest.raises(unprism.SolveError, match="cannot use any GPU: no kernel"):
+        gpus.claim_gpu(1)
 
 
 def test_peak_memory_counts_what_was_freed_but_not_what_came_before():

@@ -191,11 +191,19 @@ def test_a_callers_settings_neither_change_a_solve_nor_are_lost(usual, caller, m
     )
     with CALLERS[caller]():
         before = torch_settings()
-        with torch_defaults():
-            cube = unprism.reconstruct(Y, MASK, parameters=SHORT)
+        cube = unprism.reconstruct(Y, MASK, parameters=SHORT)
         assert torch_settings() == before
     np.testing.assert_array_equal(cube["x"], usual)
     assert seen[0]["precision"] == ["ieee"] * 3  # few CPUs would show a lower one in the cube
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+def test_a_callers_settings_do_not_change_a_simulation(caller):
+    options = {"bin": 8, "snr": 30, "step": 1.5}
+    with CALLERS[caller]():
+        y = unprism.simulate("builtin:chart", **options)["y"]
+    assert y.dtype == np.float32
+    np.testing.assert_array_equal(y, unprism.simulate("builtin:chart", **options)["y"])
 
 
 def test_settings_return_when_the_last_of_two_overlapping_calls_ends():

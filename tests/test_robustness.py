@@ -166,6 +166,18 @@ def test_a_wrong_mask_or_geometry_is_named(mask, options, cause):
         fast(Y, mask, **options)
 
 
+def test_video_whose_shots_disagree_about_a_dark_level():
+    frames, mask = plain(scene(48, 2)[:1].expand(4, -1, -1)), plain(random_mask((4, 48, 48)))
+    lit = (frames * mask).sum(-1)
+    shots = [lit + 0.5, lit]
+    alone = [fast(y, mask, optics="video").fit.get("dark_level") for y in shots]
+    assert alone == [pytest.approx(0.5, abs=0.02), None]
+    for order in (shots, shots[::-1]):
+        cube = fast(np.stack(order, -1), mask, optics="video")
+        assert cube.fit["dark_level"] == pytest.approx(0.25, abs=0.01)
+        assert psnr(cube["x"], np.tile(np.moveaxis(frames, -1, 0), (2, 1, 1))) > 30
+
+
 def test_video_with_many_snapshots():
     still = scene(64, 2)[0].numpy()
     frames = np.stack([np.roll(still, k // 2, 1) for k in range(12)], -1)

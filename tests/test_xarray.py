@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import xarray
 from helpers import BRIEF, plain, scene
+from studies import planned
 
 import unprism
 
@@ -39,6 +40,12 @@ def test_a_saved_result_keeps_its_record(name, camera):
     assert unprism.evaluate(f"x{name}", SCENE) == scores
     options = {"consolidated": False} if name.endswith("zarr") else {}
     assert unprism.evaluate(xarray.load_dataset(f"x{name}", **options), SCENE) == scores
+
+
+def test_a_study_plans_by_the_record_in_a_netcdf_file():
+    unprism.simulate(SCENE, optics="video").to_netcdf("y.nc")
+    (run,) = planned("datasets: {d: {snapshots: y.nc}}")
+    assert run.snapshot.video
 
 
 def test_a_part_of_a_result_and_a_pickled_one_can_be_saved_too():

@@ -4,7 +4,6 @@ Its `sha256` lists the digests of the files that it describes, then of any other
 under this output's name. So a record is believed only for the very bytes it was written with.
 """
 
-import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 from unprism.data import Array
 from unprism.errors import require
 from unprism.io.atomic import write_text
+from unprism.io.digests import file_digest
 
 DIGESTS, MASK_DIGEST, WAVELENGTHS = "sha256", "mask_sha256", "wavelength"
 
@@ -50,11 +50,6 @@ def mask_path(output: Path) -> Path:
 
 def data_paths(output: Path) -> list[Path]:
     return [output, output.with_suffix(".img")] if output.suffix.lower() == ".hdr" else [output]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_record(

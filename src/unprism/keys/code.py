@@ -15,7 +15,8 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from unprism.keys.hashing import file_digest, key
+from unprism.io.digests import file_digest
+from unprism.keys.hashing import key
 
 T = TypeVar("T")
 Place = TypeVar("Place", Path, str)

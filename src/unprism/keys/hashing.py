@@ -1,8 +1,7 @@
-"""Hashes of plain data, arrays and files."""
+"""Hashes of plain data and arrays."""
 
 import hashlib
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,8 +24,3 @@ def _whole_if_possible(digits: str) -> int | float:
 def _array_digest(values: Any) -> list[Any]:
     array = np.ascontiguousarray(values)
     return [array.shape, array.dtype.str, hashlib.sha256(array.data).hexdigest()]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -10,8 +10,9 @@ from typing import Any, Literal, get_origin
 
 import numpy as np
 
+from unprism.io.digests import file_digest
 from unprism.keys.code import PACKAGE, code_key, module_file, source_key
-from unprism.keys.hashing import file_digest, key
+from unprism.keys.hashing import key
 
 SOLVER = "unprism.api.reconstruct"
 # file.py:name or package.module:name

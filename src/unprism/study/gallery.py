@@ -5,7 +5,8 @@ from collections import Counter
 from pathlib import Path
 
 from unprism.io.atomic import staged
-from unprism.keys.hashing import KEY_DIGITS, file_digest
+from unprism.io.digests import file_digest
+from unprism.keys.hashing import KEY_DIGITS
 from unprism.study import RESULTS, STORE
 from unprism.study.rows import Row
 from unprism.study.runs import slug

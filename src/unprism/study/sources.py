@@ -10,10 +10,11 @@ from pathlib import Path
 from unprism.data import Raster
 from unprism.errors import InputError, require
 from unprism.io.atomic import exclusive, write_text
+from unprism.io.digests import file_digest
 from unprism.io.formats import source_files
 from unprism.io.read import Role, read
 from unprism.io.readers.envi import envi_files
-from unprism.keys.hashing import file_digest, key
+from unprism.keys.hashing import key
 from unprism.scenes.builtin import PREFIX, builtin_scene
 from unprism.study import WORK
 
