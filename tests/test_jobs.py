@@ -51,6 +51,18 @@ def test_a_snapshot_s_record_decides_only_what_the_config_leaves_out(optics, off
     assert read_store(run.snapshot.path)["offset"].values.tolist() == offsets
 
 
+def test_a_study_and_the_command_take_the_same_step_from_a_mask_stack():
+    mask = np.random.RandomState(0).rand(24, 24) > 0.5
+    bands = [np.pad(mask, ((0, 0), (3 * band, 9 - 3 * band))) for band in range(4)]
+    np.save("stack.npy", np.stack(bands, -1))
+    (run,) = planned("datasets: {d: {scenes: data/a.npy}}\nmasks: {m: stack.npy}")
+    jobs_of(run)[0].perform(Digests(), "cpu")
+    assert main(["simulate", "data/a.npy", "--mask", "stack.npy", "-o", "y.zarr"]) == 0
+    by_command = read_store(Path("y.zarr"))
+    assert by_command["offset"].values.tolist() == [0, 3, 6, 9]
+    assert by_command.equals(read_store(run.snapshot.path))
+
+
 def test_another_program_s_cube_in_other_units_needs_a_scale():
     np.save("a.npy", 1000 * (np.load("data/a.npy") - 0.01))
     config = "datasets: {d: {scenes: data/a.npy}}\nmethods: {x: {cubes: '{scene}.npy'}}"
