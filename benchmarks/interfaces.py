@@ -31,6 +31,8 @@ COMMANDS = [
     "reconstruct y.zarr --preset fast --set rounds=1 --set steps=1 -o r.zarr",
     "evaluate r.zarr x.npy",
     "show r.zarr -o r.png",
+    "view r.zarr -o r.html",
+    "spectrum r.zarr --region 10:30,20:50 -o r.csv",
 ]
 # A small parent, since a child's peak memory starts at its parent's.
 MEASURED = (

@@ -63,7 +63,7 @@ def script(page: str) -> str:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("lab", "files", "stores", "extending", "studies"):
+    for name in sys.argv[1:] or ("lab", "files", "viewing", "stores", "extending", "studies"):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             text = script((DOCS / f"{name}.md").read_text(encoding="utf-8"))
             ended = subprocess.run(

@@ -1,11 +1,13 @@
 """Small studies, for tests with and without real Snakemake and DVC."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from helpers import plain, run, scene
 
+from unprism.errors import UnprismError
 from unprism.study import CONFIG
 from unprism.study.config import load_config
 from unprism.study.jobs import jobs_of
@@ -38,11 +40,11 @@ def planned(text):
     return plan(load_config(CONFIG), Digests())
 
 
-def finished(text):
+def finished(text, may_fail=False):
     """Does the work of the rules in this process, which takes a tenth of Snakemake's time."""
     runs = planned(text)
     for job in (job for one in runs for job in jobs_of(one) if not job.output.exists()):
-        with job.logged(CONFIG):
+        with suppress(UnprismError if may_fail else ()), job.logged(CONFIG):
             job.perform(Digests(), "cpu")
     summarize(runs, load_config(CONFIG).config, CONFIG)
     return runs

@@ -107,7 +107,9 @@ def test_a_terminal_gets_a_progress_bar(shown, monkeypatch, capsys):
     assert ("solving" in capsys.readouterr().err) == shown
 
 
-@pytest.mark.parametrize("command", ["simulate", "reconstruct", "evaluate", "show"])
+@pytest.mark.parametrize(
+    "command", ["simulate", "reconstruct", "evaluate", "show", "view", "spectrum"]
+)
 def test_each_keyword_is_explained_and_is_an_option(command, capsys):
     call = getattr(unprism, command)
     keywords = inspect.signature(call).parameters
@@ -115,7 +117,7 @@ def test_each_keyword_is_explained_and_is_an_option(command, capsys):
     assert main([command, "--help"]) == 0
     options = set(re.findall(r"--([\w-]+)", capsys.readouterr().out))
     optional = {name for name, keyword in keywords.items() if keyword.default != keyword.empty}
-    spelt_otherwise = {"parameters", "points", "progress"}
+    spelt_otherwise = {"cubes", "names", "parameters", "points", "progress", "regions"}
     assert {name.replace("_", "-") for name in optional - spelt_otherwise} <= options
 
 

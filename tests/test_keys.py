@@ -102,6 +102,7 @@ def test_a_plug_in_s_key_covers_what_it_imports_and_their_data():
         ("study/steps/solving.py", {"solve"}),
         ("report/pictures.py", {"evaluate"}),
         ("report/page.py", set()),
+        ("report/templates/page.css", set()),
         ("study/summary.py", set()),
         ("study/template/Snakefile.orig", set()),
         ("cli/__init__.py", set()),

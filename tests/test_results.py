@@ -1,4 +1,4 @@
-"""The tables, data set, report and comparison of one finished study with awkward names."""
+"""The tables, data set and comparison of one finished study with awkward names."""
 
 import shutil
 from pathlib import Path
@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray
-from helpers import ROOT, plain, run, scene
-from playwright.sync_api import sync_playwright
+from helpers import ROOT, run
 from scipy import stats
 from studies import QUICK, new_study, table
 
@@ -46,44 +45,6 @@ def test_names_stay_text_in_exports(study):
     assert r"\</script\>\<b\>50% \& \|more\|" in (study / "results/table.md").read_text()
     assert r"50\% \& \textbar{}more" in (study / "results/table.tex").read_text()
     assert "\nd,\"'=a" in (study / "results/scenes.csv").read_text()
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-def test_the_report_works_offline_in_a_browser(study):
-    shutil.copy(study / "results/report.html", "alone.html")
-    trouble, address = [], Path("alone.html").resolve().as_uri()
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.on("pageerror", trouble.append)
-        page.on("dialog", trouble.append)
-        page.on(
-            "request",
-            lambda r: r.url == address or r.url.startswith("data:") or trouble.append(r.url),
-        )
-        page.goto(address)
-        assert METHOD in page.locator("th").all_inner_texts()
-        assert page.locator("img, b").count() == 0
-
-        page.select_option("#case", label=f"d / {SCENES[1]} / random / clean")
-        band = page.locator(".bands").first
-        before = band.screenshot()
-        page.fill("#band", "5")
-        assert page.inner_text("#band-name") == "band 5"
-        assert band.screenshot() != before
-
-        page.locator(".colour").first.click(position={"x": 4, "y": 4})
-        assert page.inner_text("#spectrum-title") == "Spectra at row 0, col 0"
-        assert page.locator("#spectrum .legend span").all_inner_texts() == [
-            "truth",
-            METHOD,
-            "theirs",
-        ]
-        drawn = page.locator("#spectrum polyline").first.get_attribute("points")
-        heights = [-float(point.split(",")[1]) for point in drawn.split()]
-        assert np.corrcoef(heights, plain(scene(32, 6, "leaves"))[0, 0])[0, 1] > 0.999
-        assert page.locator("#convergence polyline").count() == 1
-        assert page.locator("#tradeoff circle").count() == 4
-    assert not trouble
 
 
 def edited(study, edit):

@@ -48,7 +48,9 @@ def test_no_sequence_of_edits_and_checkouts_leaves_a_stale_result(tmp_path, caps
     before = contents("results"), run("git", "status", "--short")
     assert main(["compare", "two", "trial", "--html", str(tmp_path / "both.html")]) == 0
     assert "methods.m.eta: 2.0 -> 0.001" in capsys.readouterr().out
-    assert (tmp_path / "both.html").read_text().count('"spectra"') == 3
+    page = (tmp_path / "both.html").read_text(encoding="utf-8")
+    assert page.count('id="array-') == 3
+    assert f"two, commit {run('git', 'rev-parse', 'two')[:10]}" in page
     assert (contents("results"), run("git", "status", "--short")) == before
 
     clone = tmp_path / "clone"

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from unprism.api.calls.reconstruct import reconstruct
     from unprism.api.calls.show import show
     from unprism.api.calls.simulate import simulate
+    from unprism.api.calls.spectrum import spectrum
+    from unprism.api.calls.view import view
 
 __all__ = [
     "InputError",
@@ -22,6 +24,8 @@ __all__ = [
     "reconstruct",
     "show",
     "simulate",
+    "spectrum",
+    "view",
 ]
 
 
@@ -30,3 +34,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'unprism' has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.api.calls.{name}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

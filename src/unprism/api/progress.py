@@ -1,11 +1,17 @@
 """A progress bar with the time left, on standard error."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress, TaskID
+
+from unprism.api.notebook import display
+
+REFRESHES_A_SECOND = 4
 
 
 @dataclass
@@ -20,14 +26,32 @@ class Bar:
         self.progress.console.print(message, markup=False, highlight=False, soft_wrap=True)
 
 
+@dataclass
+class NotebookBar(Bar):
+    """Redraws one output of the cell. Rich's own way needs ipywidgets, and a browser extension."""
+
+    output: Any
+    drawn_at: float = 0.0
+
+    def advance(self, steps: int = 1) -> None:
+        super().advance(steps)
+        if time.monotonic() > self.drawn_at + 1 / REFRESHES_A_SECOND or self.progress.finished:
+            self.output.update(self.progress.make_tasks_table(self.progress.tasks))
+            self.drawn_at = time.monotonic()
+
+
 @contextmanager
 def progress_bar(total: int, shown: bool, quiet: bool) -> Iterator[Bar]:
     console = Console(stderr=True, quiet=quiet)
-    hidden = not (shown and (console.is_terminal or console.is_jupyter))
+    live = shown and console.is_terminal and not console.is_jupyter
     with Progress(
-        console=console, transient=True, refresh_per_second=4, disable=hidden
+        console=console, transient=True, refresh_per_second=REFRESHES_A_SECOND, disable=not live
     ) as progress:
-        yield Bar(progress, progress.add_task("solving", total=total))
+        task = progress.add_task("solving", total=total)
+        if shown and console.is_jupyter:
+            yield NotebookBar(progress, task, display(progress.make_tasks_table(progress.tasks)))
+        else:
+            yield Bar(progress, task)
 
 
 def duration(seconds: float) -> str:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import xarray
 
 SUFFIXES = (".zarr", ".mat", ".npy", ".tif", ".tiff", ".hdr")
+OTHER_SUFFIXES = {"picture": (".png",), "page": (".html",), "spectra": (".csv",)}
+GENERATOR = b'<meta name="generator" content="unprism">'
 MAIN_ARRAY = {"snapshot": "y", "cube": "x"}
 
 
@@ -26,7 +28,7 @@ def check_output(
 ) -> None:
     """Refuse an output that is an input, or that would replace what unprism did not write."""
     with about(path):
-        suffixes = (".png",) if kind == "picture" else SUFFIXES
+        suffixes = OTHER_SUFFIXES.get(kind, SUFFIXES)
         require(path.suffix.lower() in suffixes, f"the output must end in {', '.join(suffixes)}")
         targets = [path, *_companions(path, kind)]
         for source in (
@@ -54,7 +56,7 @@ def check_output(
 
 def _companions(path: Path, kind: str) -> list[Path]:
     suffix = path.suffix.lower()
-    if suffix in (".zarr", ".png"):
+    if suffix in (".zarr", ".png", ".html"):
         return []
     mask = [mask_path(path)] if kind == "snapshot" and suffix != ".mat" else []
     return [*data_paths(path)[1:], *mask, record_path(path)]
@@ -71,9 +73,16 @@ def _own_file(target: Path, output: Path) -> bool:
         if target.suffix.lower() == ".png":
             with Image.open(target) as picture:
                 return bool(picture.info.get("Software") == "unprism")
+        if target.suffix.lower() == ".html":
+            return is_own_page(target)
         return claims(output, target)
     except OSError:
         return False
+
+
+def is_own_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return GENERATOR in file.read(200)
 
 
 def write_output(path: Path, result: "xarray.Dataset") -> None:

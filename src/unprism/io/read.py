@@ -65,6 +65,14 @@ def read(
         raise
 
 
+def variables(source: Any) -> Variables:
+    """The arrays that a source holds, by name. None is loaded."""
+    if not isinstance(source, str | os.PathLike):
+        return in_memory(source).variables
+    with about(source), _library_errors():
+        return formats.contents(Path(source)).variables
+
+
 @contextmanager
 def _library_errors() -> Iterator[None]:
     try:

@@ -1,69 +1,81 @@
-"""The self-contained HTML report."""
+"""The self-contained HTML page, for a study, a comparison or any cubes."""
 
-import json
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from unprism.io.atomic import write_text
-from unprism.report.previews import ERROR_TOP
-from unprism.report.tables import Row, Table, grouped
+from unprism.io.atomic import staged
+from unprism.report import grids
+from unprism.report.facts import Lines, doubts
+from unprism.report.measures import MEASURES
+from unprism.report.run_viewer import Loader, run_viewer
+from unprism.report.tables import Row
+from unprism.report.viewer import Viewer
 
-GENERATOR = '<meta name="generator" content="unprism">'
-MOST_PREVIEWS = 240  # each is inlined, and the page should stay quick to open
-# Gives one of a run's stored files by name, or None if it is not at hand.
-Loader = Callable[[Row, str], bytes | None]
+# Each uses only those before it.
+SCRIPTS = (
+    "dom",
+    "cube",
+    "state",
+    "colours",
+    "charts",
+    "against_time",
+    "convergence",
+    "spectra",
+    "facts",
+    "layers",
+    "pointer",
+    "tiles",
+    "controls",
+    "main",
+)
 
 
-def write_page(
-    path: Path,
-    title: str,
-    rows: list[Row],
-    tables: list[Table],
-    notes: list[str],
-    provenance: dict[str, Any],
-    load: Loader,
-) -> None:
-    finished = [row for row in rows if row["status"] == "ok"]
-    first_seed = [row for row in finished if row["seed"] == finished[0]["seed"]]
-    snapshots = grouped(first_seed, "dataset", "scene", "mask", "noise")
-    shown, room = [], MOST_PREVIEWS
-    for labels, runs in snapshots.items():
-        fits = room >= min(len(runs), MOST_PREVIEWS)
-        if fits and (previews := _previews(runs[:room], load)):
-            shown.append({"name": " / ".join(labels), "data": previews})
-            room -= len(previews["runs"])
-    if len(shown) < len(snapshots):
-        notes = [*notes, f"Pictures are shown for {len(shown)} of {len(snapshots)} snapshots."]
-    plotted = ("method", "scene", "seconds", "psnr", "held_out_error")
-    templates = Environment(
-        loader=PackageLoader("unprism.report"), autoescape=True, trim_blocks=True
+@dataclass
+class Page:
+    title: str
+    viewer: Viewer
+    lead: Lines = field(default_factory=list)
+    failures: Lines = field(default_factory=list)
+    doubts: Lines = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    edits: list[str] = field(default_factory=list)
+    mean_changes: list[grids.Grid] = field(default_factory=list)
+    scene_changes: list[grids.Grid] = field(default_factory=list)
+    scores: list[grids.Scores] = field(default_factory=list)
+    provenance: dict[str, dict[str, Lines]] = field(default_factory=dict)
+
+    def write(self, path: Path) -> None:
+        templates = Environment(
+            loader=PackageLoader("unprism.report"), autoescape=True, trim_blocks=True
+        )
+        templates.policies["json.dumps_kwargs"] = {"sort_keys": False}
+        measures = {name: MEASURES[name].label for each in self.scores for name in each.by_scene}
+        parts = templates.get_template("page.html").generate(
+            page=self,
+            measures=measures,
+            scripts=SCRIPTS,
+            plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"),
+        )
+        with staged(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(parts)
+
+
+def study_page(
+    title: str, rows: list[Row], load: Loader, changes: Sequence[grids.Change] = ()
+) -> Page:
+    """Each row holds a run's labels and all that its scores.json does."""
+    shown = run_viewer(rows, load)
+    return Page(
+        title,
+        shown.viewer,
+        failures=[(row["run"], row["error"]) for row in rows if row["status"] != "ok"],
+        doubts=doubts((row["run"], row) for row in rows),
+        notes=shown.notes,
+        mean_changes=grids.mean_changes(changes),
+        scene_changes=[grids.scene_changes(change, shown.links) for change in changes],
+        scores=grids.scores(rows, shown.links),
     )
-    page = templates.get_template("page.html").render(
-        title=title,
-        tables=tables,
-        notes=notes,
-        failures=[row for row in rows if row["status"] != "ok"],
-        cases=shown,
-        points=[{name: row[name] for name in plotted} for row in finished],
-        error_top=ERROR_TOP,
-        provenance=json.dumps(provenance, indent=2, ensure_ascii=False),
-    )
-    write_text(path, page)
-
-
-def _previews(runs: list[Row], load: Loader) -> dict[str, Any] | None:
-    """The pictures of one snapshot's truth and of each run on it, leaving out any that are lost."""
-    truth, shown = None, []
-    for row in runs:
-        try:
-            pictures = json.loads(load(row, "preview.json") or "")
-            history = json.loads(load(row, "scores.json") or "").get("history", {})
-        except (OSError, ValueError):
-            continue
-        truth = truth or pictures["truth"]
-        figures = {name: row[name] for name in ("method", "psnr", "held_out_error")}
-        shown.append(pictures["result"] | figures | {"history": history})
-    return {"truth": truth, "runs": shown} if shown else None

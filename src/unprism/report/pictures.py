@@ -32,6 +32,10 @@ def observer(wavelengths: Array) -> Array:
     return curves
 
 
+def spans_the_visible(wavelengths: Array | None) -> bool:
+    return bool(wavelengths is not None and wavelengths.min() <= 480 and wavelengths.max() >= 600)
+
+
 def colour_weights(bands: int, wavelengths: Array | None) -> Array:
     """(3, band) weights to linear sRGB, under which a flat spectrum is grey.
 
@@ -39,7 +43,7 @@ def colour_weights(bands: int, wavelengths: Array | None) -> Array:
     """
     if bands == 1:
         return np.ones((3, 1))
-    if wavelengths is None or wavelengths.min() > 480 or wavelengths.max() < 600:
+    if wavelengths is None or not spans_the_visible(wavelengths):
         wavelengths = np.linspace(450, 650, bands)
     order, visible = np.argsort(wavelengths), np.arange(380.0, 781.0)
     # Spectra are joined by straight lines, and continued flat beyond their ends.
@@ -52,7 +56,8 @@ def colour_weights(bands: int, wavelengths: Array | None) -> Array:
 
 def linear_rgb(cube: Array, wavelengths: Array | None) -> Array:
     weights = colour_weights(len(cube), wavelengths).astype(np.float32)
-    return np.nan_to_num(np.tensordot(cube, weights, (0, 1)), posinf=0, neginf=0)
+    channels = np.tensordot(weights, cube, 1)  # in this order, the cube is not copied
+    return np.nan_to_num(np.moveaxis(channels, 0, -1), posinf=0, neginf=0)
 
 
 def white_level(values: Array) -> float:

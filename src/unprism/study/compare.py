@@ -1,5 +1,6 @@
 """What changed between two versions of a study, and whether it helped."""
 
+import json
 import math
 import warnings
 from dataclasses import dataclass
@@ -8,8 +9,10 @@ from statistics import fmean
 from typing import Any
 
 from unprism.errors import require
-from unprism.report.page import GENERATOR, write_page
-from unprism.report.tables import Table, complete_mean, grouped, scene_tables
+from unprism.io.outputs import is_own_page
+from unprism.report.facts import study_provenance
+from unprism.report.page import study_page
+from unprism.report.tables import Table, complete_mean, grouped
 from unprism.study.rows import LABELS, Row
 from unprism.study.versions import Version
 
@@ -22,9 +25,18 @@ SMALLEST_ERROR = 1e-8  # under float32's precision; it keeps the ratio of two er
 class Change:
     """One data set, mask, noise level and method: each scene's score before and after."""
 
-    title: str
+    group: tuple[str, ...]
     metric: str
     scenes: dict[str, tuple[float, float]]
+
+    @property
+    def title(self) -> str:
+        return " / ".join(self.group)
+
+    @property
+    def means(self) -> tuple[float, float]:
+        before, after = zip(*self.scenes.values(), strict=True)
+        return fmean(before), fmean(after)
 
     @property
     def gain(self) -> float:
@@ -56,12 +68,11 @@ class Change:
 
     def table(self) -> Table:
         digits = 4 if self.metric in ("ssim", "held_out_error") else 2
-        means = tuple(fmean(side) for side in zip(*self.scenes.values(), strict=True))
         rows = [
             [name, f"{before:.{digits}f}", f"{after:.{digits}f}", f"{after - before:+.{digits}f}"]
             for name, (before, after) in [
                 *self.scenes.items(),
-                (f"mean of {len(self.scenes)}", means),
+                (f"mean of {len(self.scenes)}", self.means),
             ]
         ]
         if interval := self.interval():
@@ -80,7 +91,7 @@ class Comparison:
         self.changes = [
             change
             for group, rows in grouped(self.shared, *GROUP).items()
-            if (change := self._change(" / ".join(group), rows)).scenes
+            if (change := self._change(group, rows)).scenes
         ]
 
     def _earlier(self, row: Row) -> Row:
@@ -90,14 +101,14 @@ class Comparison:
         """Captures have no truth to be scored against."""
         return "held_out_error" if row["psnr"] is None else self.metric
 
-    def _change(self, title: str, rows: list[Row]) -> Change:
+    def _change(self, group: tuple[str, ...], rows: list[Row]) -> Change:
         metric, scenes = self._metric_of(rows[0]), {}
         for (scene,), seeds in grouped(rows, "scene").items():
             before = complete_mean([self._earlier(row) for row in seeds], metric)
             after = complete_mean(seeds, metric)
             if before is not None and after is not None:
                 scenes[scene] = before, after
-        return Change(title, metric, scenes)
+        return Change(group, metric, scenes)
 
     def _unscored(self) -> list[Row]:
         """Runs that lack the metric on either side, as a capture does with no held-out pixels."""
@@ -169,23 +180,36 @@ class Comparison:
 
     def write_page(self, path: Path) -> None:
         require(path.suffix.lower() == ".html", f"{path}: the page must end in .html")
-        ours = not path.exists() or GENERATOR.encode() in path.read_bytes()[:200]
+        ours = not path.exists() or is_own_page(path)
         require(ours, f"{path}: it exists and unprism did not write it; choose another name")
         sides = {"before": self.before, "after": self.after}
         rows = [
-            row | {"method": f"{row['method']} ({side})", "side": side}
+            _stored_scores(version, row) | row | {"side": side, "run": f"{row['run']} ({side})"}
             for side, version in sides.items()
             for row in version.rows
         ]
-        write_page(
-            path,
-            f"{self.before.name} (before) and {self.after.name} (after)",
-            rows,
-            [change.table() for change in self.changes] + scene_tables(rows),
-            self.edits() + self.caveats(),
-            {side: version.provenance for side, version in sides.items()},
+        page = study_page(
+            f"{self.before.name} → {self.after.name}",
+            [row for same_method in grouped(rows, "method").values() for row in same_method],
             lambda row, name: sides[row["side"]].read(f"{row['scores']}/{name}"),
+            self.changes,
         )
+        page.lead = [(side, f"{version.name}, {version.origin}") for side, version in sides.items()]
+        page.edits = self.edits() or ["Parameters, data and code are the same."]
+        page.notes += self.caveats()
+        page.provenance = {
+            f"{version.name} ({side})": study_provenance(version.provenance)
+            for side, version in sides.items()
+        }
+        page.write(path)
+
+
+def _stored_scores(version: Version, row: Row) -> dict[str, Any]:
+    """What the table lacks, such as the run's history. A clone may not have pulled it."""
+    try:
+        return json.loads(version.read(f"{row['scores']}/scores.json") or "")
+    except ValueError:
+        return {}
 
 
 def _decibels(relative_error: float) -> float:

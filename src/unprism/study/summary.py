@@ -15,7 +15,8 @@ from unprism.io.dataset import Arrays, make_dataset
 from unprism.io.stores import KIND, verify_store, write_store
 from unprism.keys import code_key, key
 from unprism.parameters import describe
-from unprism.report.page import write_page
+from unprism.report.facts import study_provenance
+from unprism.report.page import study_page
 from unprism.report.tables import complete_mean, grouped, scene_tables
 from unprism.study import RESULTS
 from unprism.study.config import Config, Dataset, ExternalMethod
@@ -47,7 +48,9 @@ def summarize(runs: list[Run], config: Config, config_copy: Path) -> tuple[str, 
     write_text(RESULTS / "table.tex", "\n".join(table.latex() for table in tables))
     write_store(RESULTS / "scores.zarr", labelled_arrays(rows))
     update_gallery(rows)
-    write_page(REPORT, "unprism study", rows, tables, [], provenance, _stored_file)
+    page = study_page("unprism study", rows, _stored_file)
+    page.provenance = {"Parameters, versions and digests": study_provenance(provenance)}
+    page.write(REPORT)
     text = f"{markdown}\nPictures: {GALLERY}/   Report: {REPORT}"
     return text, _failures(runs, rows, config_copy)
 

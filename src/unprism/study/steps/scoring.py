@@ -17,15 +17,17 @@ from unprism.io.stores import read_store
 from unprism.keys import key
 from unprism.report import pictures
 from unprism.report.previews import preview
+from unprism.report.records import HISTORY, solve_record
 from unprism.study.runs import Run
 from unprism.study.sources import Digests
 
-RECORDED = ("measurement", "seconds", "peak_memory_mb", "device", "versions")
+RECORDED = ("measurement", "peak_memory_mb", "device", "versions")
 
 
 def evaluate(run: Run, digests: Digests) -> None:
     record: dict[str, Any] = {}
     images = {}
+    std = residual = None
     if run.external:
         estimate = digests.read(run.external.source, "cube")
     else:
@@ -33,7 +35,9 @@ def evaluate(run: Run, digests: Digests) -> None:
         wavelengths = optional_values(result, "wavelength")
         estimate = Raster(result["x"].values, str(run.cube), wavelengths, attrs=result.attrs)
         record = _solve_record(result)
+        std = optional_values(result, "x_std")
         if not run.snapshot.simulated:
+            residual = result["residual"].values
             images["fit.png"] = pictures.fit_picture(read_store(run.snapshot.path), result)
 
     x, truth, wavelengths = estimate.values, None, estimate.wavelengths
@@ -55,7 +59,9 @@ def evaluate(run: Run, digests: Digests) -> None:
             convention=run.convention,
         )
         record |= scores
-        x = _in_band_order(estimate, scene) * (scores["scale"] / scores["peak"])
+        to_peak = scores["scale"] / scores["peak"]
+        x = _in_band_order(estimate, scene) * to_peak
+        std = None if std is None else std * to_peak
         truth, wavelengths = scene.values / scores["peak"], scene.wavelengths
         if run.external:
             record["measurement"] = key(truth)
@@ -66,7 +72,8 @@ def evaluate(run: Run, digests: Digests) -> None:
         for name, image in images.items():
             write_picture(folder / name, image)
         (folder / "scores.json").write_text(json.dumps(record))
-        (folder / "preview.json").write_text(json.dumps(preview(x, truth, wavelengths, video)))
+        shown = preview(x, truth, wavelengths, video, std, residual)
+        (folder / "preview.json").write_text(json.dumps(shown))
 
 
 def _in_band_order(estimate: Raster, scene: Raster) -> Array:
@@ -80,11 +87,5 @@ def _in_band_order(estimate: Raster, scene: Raster) -> Array:
 def _solve_record(result: xarray.Dataset) -> dict[str, Any]:
     """What a solve cost, how well it fits its snapshot, and how it converged."""
     recorded = {name: result.attrs[name] for name in RECORDED}
-    history = {
-        name.removeprefix("history_"): [
-            None if np.isnan(value) else float(f"{value:.4g}") for value in result[name].values
-        ]
-        for name in map(str, result.data_vars)
-        if name.startswith("history_")
-    }
-    return recorded | result.attrs["fit"] | {"history": history}
+    names = [name for name in map(str, result.data_vars) if name.startswith(HISTORY)]
+    return recorded | solve_record(result.attrs, {name: result[name].values for name in names})
