@@ -9,7 +9,7 @@ from unprism.priors.basis import Basis, Subspace
 from unprism.priors.regularizers.tiles import Tiles
 from unprism.priors.regularizers.tv import Tv
 from unprism.solvers.admm import Admm
-from unprism.solvers.data_step import BandedDataStep
+from unprism.solvers.data_step import BandedDataStep, Shot
 from unprism.solvers.inner import Coupling, inner_loop
 
 
@@ -57,7 +57,7 @@ def test_inner_loop_matches_a_primal_dual_tv_solver():
         )
         dual /= np.maximum(1, np.hypot(*dual) / weight)
 
-    data = BandedDataStep(y, operator, Basis(), torch.ones_like(y), eta + mu)
+    data = BandedDataStep(Shot(y, operator, Basis(), torch.ones_like(y), eta + mu))
     denoise = Tv(steps=10, warm=True).denoiser(x, weight / eta, Basis(), None)
     start = Admm(*torch.zeros(3, *x.shape).double(), eta)
     found = inner_loop(data, denoise, start, 500, Coupling(anchor, mu)).u
@@ -80,7 +80,7 @@ def test_gradients_through_the_inner_loop_match_finite_differences(moved_mask):
     def solved(y, mask, weights, synthesis, start):
         basis, moved = Basis(synthesis, fixed.analysis), operator.with_mask(mask)
         error = operator.with_mask(error_mask) if moved_mask else None
-        data = BandedDataStep(y, moved, basis, weights, 0.05, error, free_dark=True)
+        data = BandedDataStep(Shot(y, moved, basis, weights, 0.05, error, free_dark=True))
         denoise = Tiles((4, 6), colours=2).denoiser(start, 0.05, basis, torch.Generator())
         return inner_loop(data, denoise, Admm(start, start, 0 * start, 0.05, 1.5), 3).u
 
@@ -95,11 +95,11 @@ def test_the_inner_loop_changes_none_of_its_arguments():
     x = scene(16, 4)
     operator, parts = camera(x.shape), torch.rand(4, *x.shape)
     y, before = operator.forward(x), parts.clone()
-    data = BandedDataStep(y, operator, Basis(), torch.ones_like(y), 0.1, free_dark=True)
+    data = BandedDataStep(Shot(y, operator, Basis(), torch.ones_like(y), 0.1, free_dark=True))
 
     def solved():
         denoise = Tiles().denoiser(x, 0.05, Basis(), torch.Generator())
-        return inner_loop(data, denoise, Admm(*parts[:3], 0.05), 3, Coupling(parts[3], 0.05), True)
+        return inner_loop(data, denoise, Admm(*parts[:3], 0.05), 3, Coupling(parts[3], 0.05), 3)
 
     assert torch.equal(solved().mean, solved().mean)
     assert torch.equal(parts, before)

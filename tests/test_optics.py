@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +9,10 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from unprism.optics import Geometry, Noise, random_mask
+from unprism.optics.bench import Bench, deblurred, variance_of
 from unprism.optics.warp import from_outside, warp
 from unprism.priors.basis import Basis, Subspace
-from unprism.solvers.data_step import BandedDataStep
+from unprism.solvers.data_step import BandedDataStep, IterativeDataStep, Shot
 
 
 @st.composite
@@ -23,6 +26,15 @@ def operators(draw):
         direction=draw(st.sampled_from(["right", "left", "up", "down"])),
         offsets=draw(st.none() | offsets),
     )
+    if operator.disperses and draw(st.booleans()):
+        bench = Bench(
+            stretch=draw(st.sampled_from([0, -0.6])),
+            tilt=draw(st.sampled_from([0, 0, 0.4, -1.2])),
+            between=draw(st.sampled_from([0, 1])),
+            defocus_first=draw(st.sampled_from([0, 0, 0.5])),
+        )
+        length = operator.detector_shape[operator.axis] + draw(st.sampled_from([0, -1, 3]))
+        operator = bench.dispersed(replace(operator, length=length))
     masks = draw(st.sampled_from([len(operator.mask), shape[0]]))
     return operator.with_mask(torch.rand(masks, *shape[1:], dtype=torch.float64))
 
@@ -67,11 +79,56 @@ def test_data_step_matches_a_dense_solve(operator, rank, moved, free_dark):
     target[: len(units)] += 0.05 * centre.flatten()
     dense = torch.linalg.solve(weighted @ matrix + penalties.diag(), target)
 
-    step = BandedDataStep(y, operator, basis, weights, 0.05, mask_error, free_dark)
+    shot = Shot(y, operator, basis, weights, 0.05, mask_error, free_dark)
+    step = IterativeDataStep([shot], 150, None) if operator.couples_lines else BandedDataStep(shot)
     found = step(centre)
     torch.testing.assert_close(found.z.flatten(), dense[: len(units)], atol=1e-4, rtol=1e-4)
-    explained = operator.forward(basis.to_cube(found.z)) + step.mask_error(found) + found.dark
+    explained = operator.forward(basis.to_cube(found.z)) + found.dark
+    explained += shot.mask_error(found.multiplier[0])
     torch.testing.assert_close(explained.flatten(), matrix @ dense, atol=1e-4, rtol=1e-4)
+
+
+def test_several_shots_match_a_dense_solve_and_start_from_the_last_solution():
+    first = camera((4, 3, 9))
+    operators = [first.with_mask(torch.rand(1, 3, 9, dtype=torch.float64)) for _ in range(3)]
+    ys, centre = torch.rand(3, 3, 15).double(), torch.randn(4, 3, 9).double()
+    units = torch.eye(centre.numel()).double().view(-1, 4, 3, 9)
+    matrix = torch.cat([torch.stack([h.forward(x).flatten() for x in units], 1) for h in operators])
+    normal = matrix.T @ matrix + 0.3 * torch.eye(centre.numel())
+    dense = torch.linalg.solve(normal, matrix.T @ ys.flatten() + 0.3 * centre.flatten())
+
+    shots = [
+        Shot(y, h, Basis(), torch.ones_like(y), 0.3) for y, h in zip(ys, operators, strict=True)
+    ]
+    step, found = IterativeDataStep(shots, 1, None), None
+    for _ in range(80):
+        found = step(centre, found)
+    torch.testing.assert_close(found.z.flatten(), dense)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_bench_moves_and_blurs_light_as_scipy_does(transposed):
+    x, mask = torch.rand(5, 12, 14).double(), torch.rand(1, 12, 14).double()
+    expected = np.zeros((12, 38))
+    for band in range(5):
+        light = np.pad(x[band] * mask[0], ((0, 0), (8, 16)))
+        right = 2.1 * band + 0.5 * band / 4 * (4 - band)
+        expected += ndimage.shift(light, (-0.3 * band, right), order=1, mode="grid-constant")
+    expected = ndimage.gaussian_filter(expected, 0.8, radius=2)[:, 8:30]
+
+    nominal = camera(
+        x.mT.shape if transposed else x.shape, direction="down" if transposed else "right"
+    )
+    bench = Bench(stretch=0.4, bow=0.5, tilt=-1.2, blur=variance_of(0.8))
+    turn = (lambda picture: picture.mT) if transposed else (lambda picture: picture)
+    y = turn(bench.dispersed(nominal.with_mask(turn(mask))).forward(turn(x)))
+    np.testing.assert_allclose(y, expected, atol=1e-4)
+
+
+def test_deblurring_gives_back_a_photographed_mask():
+    mask = random_mask((1, 20, 24))
+    photograph = torch.from_numpy(ndimage.gaussian_filter(mask.numpy(), (0, 0.6, 0.6)))
+    assert (deblurred(photograph, 0.6) - mask).abs().max() < 0.05
 
 
 def test_cassi_is_the_sheared_sum():

@@ -130,16 +130,20 @@ def test_no_dark_level_is_sought_where_every_pixel_gets_the_same_light():
 
 
 def test_held_out_pixels_do_not_reach_the_fit():
-    changes = BRIEF | {"calibration.check": False, "calibration.align": False}
+    changes = BRIEF | {
+        "calibration.check": False,
+        "calibration.align": False,
+        "calibration.bench": False,
+    }
     (measurement,) = measurements(
         capture(Raster(Y[None], "y"), Raster(MASK[None], "mask"), GeometryRequest())
     )
     solver = Solver(measurement, resolve("fast", changes))
-    view, start = solver.view, solver.start()
+    (view,), start = solver.look.views, solver.start()
     assert 0.01 < view.held_out.float().mean() < 0.03
 
     def first_round(pixels):
-        solver.view = replace(view, y=view.y + 0.5 * pixels)
+        solver.look = replace(solver.look, views=(replace(view, y=view.y + 0.5 * pixels),))
         return solver.step(start)
 
     honest, spoilt = first_round(0), first_round(view.held_out)
@@ -157,7 +161,7 @@ def test_held_out_pixels_do_not_reach_the_fit():
         (1 - MASK, {}, "does fit when inverted"),
         (random_mask((96, 96), seed=5).numpy(), {}, "pattern is not in the snapshot"),
         (MASK, {"direction": "down"}, "try --direction right or left"),
-        (MASK, {"step": 4}, "check --step"),
+        (MASK, {"step": 4}, "try --step 2"),
         (MASK, {"step": 3}, "try --step 2"),
     ],
 )

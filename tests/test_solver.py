@@ -13,7 +13,7 @@ from unprism.parameters import describe, resolve
 from unprism.priors.basis import Basis
 from unprism.solvers import PRESETS, Gap, InnerAdmm, NestedAdmm, NetworkAlone, Solver
 from unprism.solvers.admm import Admm
-from unprism.solvers.data_step import BandedDataStep
+from unprism.solvers.data_step import BandedDataStep, Shot
 from unprism.solvers.inner import Coupling, inner_loop
 
 SMALL = {
@@ -210,7 +210,7 @@ def test_steps_neither_leave_the_device_nor_read_values_back():
     y, z = torch.ones(operator.detector_shape, device="meta"), torch.ones(8, 32, 32, device="meta")
     for prior in (PRESETS["fast"].prior, PRESETS["gap-tv"].prior):
         denoise = prior.denoiser(z, 0.1, Basis(), torch.Generator())
-        data = BandedDataStep(y, operator, Basis(), y, 0.2, free_dark=True)
+        data = BandedDataStep(Shot(y, operator, Basis(), y, 0.2, free_dark=True))
         inner = inner_loop(data, denoise, Admm(z, z, z, 0.1), 1, Coupling(z, 0.1))
         assert inner.u.device.type == "meta"
 

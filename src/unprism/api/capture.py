@@ -56,9 +56,8 @@ def with_dims(stack: Array, name: str, dims: tuple[str, ...]) -> tuple[tuple[str
 def measurements(snapshot: xarray.Dataset) -> list[Measurement]:
     y, mask = (torch.tensor(snapshot[name].values) for name in ("y", "mask"))
     axis = build(Geometry, snapshot.attrs["geometry"]).axis
-    operator = Operator(
-        mask.view(-1, *mask.shape[-2:]), tuple(snapshot["offset"].values.tolist()), axis
-    )
+    offsets = tuple(snapshot["offset"].values.tolist())
+    operator = Operator(mask.view(-1, *mask.shape[-2:]), offsets, axis, y.shape[axis])
     sigma, peak = snapshot.attrs.get("noise_sigma"), snapshot.attrs.get("peak")
     return [Measurement((View(shot, operator, sigma),), peak) for shot in y.view(-1, *y.shape[-2:])]
 
@@ -98,16 +97,19 @@ def capture(
             shape = geometry.optics.cube_shape((raw.shape[1], raw.shape[2]), aperture, geometry)
         check_size((len(raw), *shape))
         require(min(shape[1:]) >= SMALLEST_SIDE, f"a scene needs {SMALLEST_SIDE} pixels a side")
-        operator = geometry.optics.operator(shape, aperture, geometry)
+
+        def operator_of(mask: Tensor) -> Operator:
+            operator = geometry.optics.operator(shape, mask, geometry)
+            return replace(operator, length=raw.shape[operator.axis])
+
+        operator = operator_of(aperture)
 
     with about(snapshot.name):
         simulated = "simulation" in snapshot.attrs
         y, left_out = leave_out(y, raw, snapshot, operator, saturation, search=not simulated)
         if hot.any():
             # What the mask passes at a hot pixel is unknown, so light that came that way is too.
-            through_hot = (
-                geometry.optics.operator(shape, hot.float(), geometry).flat_field() > FAINT_TRACE
-            )
+            through_hot = operator_of(hot.float()).flat_field() > FAINT_TRACE
             left_out["hot_in_mask"] = int((through_hot & y.isfinite()).sum())
             y = y.where(~through_hot, torch.nan)
         if wavelengths is None:

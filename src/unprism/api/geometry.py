@@ -79,16 +79,22 @@ def resolve_geometry(
         if geometry.system == "cassi" and scene is not None:
             return _from_stack_and_scene(request, mask, scene)
         return geometry
-    if snapshot is None or request.gives_spacing:
+    if snapshot is None:
         return geometry
-    return _with_shown_step(geometry, mask, snapshot, request.bands or wavelength_count)
+    if not request.gives_spacing:
+        geometry = _with_shown_step(geometry, mask, snapshot, request.bands or wavelength_count)
+    if geometry.system == "cassi" and not (geometry.bands or geometry.offsets):
+        return replace(geometry, bands=wavelength_count)
+    return geometry
 
 
 def operator_for(geometry: Geometry, mask: Tensor, snapshot: Tensor) -> Operator:
     """H for a (row, col) snapshot, with the cube that the sizes imply."""
     shape = geometry.optics.cube_shape((snapshot.shape[0], snapshot.shape[1]), mask, geometry)
     check_size(shape)
-    return geometry.optics.operator(shape, mask, geometry)
+    return replace(
+        geometry.optics.operator(shape, mask, geometry), length=snapshot.shape[geometry.axis]
+    )
 
 
 def _over_record(request: GeometryRequest, recorded: Geometry) -> Geometry:

@@ -41,13 +41,13 @@ class NotebookBar(Bar):
 
 
 @contextmanager
-def progress_bar(total: int, shown: bool, quiet: bool) -> Iterator[Bar]:
+def progress_bar(total: int, shown: bool, quiet: bool, work: str = "solving") -> Iterator[Bar]:
     console = Console(stderr=True, quiet=quiet)
     live = shown and console.is_terminal and not console.is_jupyter
     with Progress(
         console=console, transient=True, refresh_per_second=REFRESHES_A_SECOND, disable=not live
     ) as progress:
-        task = progress.add_task("solving", total=total)
+        task = progress.add_task(work, total=total)
         if shown and console.is_jupyter:
             yield NotebookBar(progress, task, display(progress.make_tasks_table(progress.tasks)))
         else:

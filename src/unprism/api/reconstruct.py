@@ -85,6 +85,7 @@ class Reconstruction:
             "left_out": attrs.get("left_out", {}) | {"hot": sum(fit.hot_count for fit in fits)},
             "fit": _mean([fit.figures() for fit in fits]),
             "alignment": _mean([fit.alignment for fit in fits]),
+            "bench": _mean([fit.bench for fit in fits]),
         }
         return make_dataset(arrays, attrs)
 

@@ -1,13 +1,13 @@
 """A view with what is known of its camera: what a round solves with, and learns more of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from unprism.calibration import alignment
+from unprism.calibration import alignment, refinement
 from unprism.calibration.findings import Calibration
 from unprism.calibration.noise import (
     estimate_variance,
@@ -17,6 +17,7 @@ from unprism.calibration.noise import (
 )
 from unprism.calibration.options import SelfCalibration
 from unprism.calibration.outliers import hot_in_fit
+from unprism.calibration.regression import IMPRINT_BLUR
 from unprism.calibration.scaled_view import ScaledView
 from unprism.filters import blur
 from unprism.optics import Operator
@@ -33,7 +34,7 @@ class CalibratedView:
 
     @cached_property
     def operator(self) -> Operator:
-        return alignment.posed(self.view, self.found.pose)
+        return found_operator(self.view.operator, self.found)
 
     @cached_property
     def y(self) -> Tensor:
@@ -75,20 +76,25 @@ class CalibratedView:
         """A in y = Hx + Ad, for an error d of a moved mask that has the prior's `strength`."""
         if not (self.options.noise_gain and self.found.pose.any()):
             return None
-        std = alignment.mask_error_std(self.view, self.found.pose)
+        std = alignment.mask_error_std(self.view.operator.mask, self.found.pose)
         std = std * (self.options.noise_gain**0.5 / strength)
         # Blurred, or a pixel that is wrongly black would leave no room for an error, and stay so.
-        return self.operator.with_mask(blur(x, 1.5) * std)
+        return replace(self.operator, mask=blur(x, 1.5) * std * self.found.exposure, smear=None)
 
 
-def first_calibration(
-    view: ScaledView, options: SelfCalibration, pose: Tensor, residual: Tensor
+def found_operator(nominal: Operator, found: Calibration) -> Operator:
+    mask = alignment.posed_mask(nominal.mask, found.pose, found.bench)
+    return found.bench.dispersed(nominal.with_mask(mask * found.exposure))
+
+
+def with_first_variance(
+    view: ScaledView, found: Calibration, options: SelfCalibration, x: Tensor
 ) -> Calibration:
-    """`residual` is y - Hx for the start."""
-    variance = torch.full_like(view.y, view.declared_variance)
-    if options.estimate_noise and not view.declared_variance:
-        variance = first_variance(view, residual)
-    return Calibration(pose, view.y.new_full((1,), view.first_dark), variance)
+    """x is the start."""
+    if view.declared_variance or not options.estimate_noise:
+        return found
+    residual = view.y - found_operator(view.operator, found).forward(x)
+    return replace(found, variance=first_variance(view, residual))
 
 
 def with_residual(
@@ -116,16 +122,34 @@ def with_residual(
     return found, figures
 
 
-def refined_pose(
+def with_refined_optics(
     camera: CalibratedView,
+    found: Calibration,
     x: Tensor,
-    more_dark: Tensor,
     whiten: Callable[[Tensor], Tensor],
     index: int,
-) -> Tensor:
-    """The pose after round `index`."""
-    pose = camera.found.pose
-    if not (camera.calibrating and camera.options.align):
-        return pose
-    y = camera.y - more_dark
-    return alignment.refine(camera.view, pose, camera.operator, y, x, camera.fitted, whiten, index)
+) -> Calibration:
+    """`found`, with the pose and the bench's errors after round `index`."""
+    view = camera.view
+    if view.known or not camera.calibrating:
+        return found
+    y = (view.y - found.dark) / found.exposure
+    return refinement.refined(
+        view.operator, y, x, camera.fitted, whiten, found, camera.options, index
+    )
+
+
+def with_matched_exposures(
+    cameras: Sequence[CalibratedView], calibrations: Sequence[Calibration], x: Tensor
+) -> tuple[Calibration, ...]:
+    """Each shot's exposure follows how much brighter it is than x predicts, beside the first."""
+    if len(cameras) == 1 or not cameras[0].calibrating:
+        return tuple(calibrations)
+    smooth, gains = blur(x, IMPRINT_BLUR), []
+    for camera, found in zip(cameras, calibrations, strict=True):
+        predicted = camera.operator.forward(smooth) * camera.fitted
+        gains.append(((camera.view.y - found.dark) * predicted).sum() / predicted.square().sum())
+    return tuple(
+        replace(found, exposure=found.exposure * float(gain / gains[0]))
+        for found, gain in zip(calibrations, gains, strict=True)
+    )

@@ -1,6 +1,5 @@
 """Refuses a mask that the snapshot was not taken through, and names the likely cause."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -43,7 +42,7 @@ def check_mask(match: Match, brightness: Tensor) -> None:
         )
 
 
-def check_step(pattern: Pattern, operator: Operator) -> None:
+def check_step(pattern: Pattern, operator: Operator, finest: float) -> None:
     """Raise if the snapshot's bands clearly land elsewhere than the operator's."""
     if len(operator.mask) > 1 or not operator.disperses:
         return
@@ -51,13 +50,13 @@ def check_step(pattern: Pattern, operator: Operator) -> None:
     stated = round((last - first) / (len(operator.offsets) - 1), 6)
 
     def operator_for(step: float) -> Operator:
-        spread = math.ceil(last)
+        spread = operator.detector_shape[operator.axis] - operator.mask.shape[operator.axis]
         offsets = tuple(step * band for band in range(int(spread / step) + 1))
         return replace(operator, offsets=offsets)
 
     shown = shown_step(pattern, operator.mask[0], operator.axis, operator, operator_for, stated)
     # A step that divides the true one only adds dark bands, which its user may well want.
-    if shown and shown.certain and shown.step % stated:
+    if shown and shown.certain and shown.step >= finest and shown.step % stated:
         raise MismatchError(
             f"the mask's pattern repeats every {shown.step:g} px in the snapshot, which is not "
             f"where the bands were said to land; try --step {shown.step:g}"

@@ -12,6 +12,7 @@ class SelfCalibration:
 
     check: bool = True  # refuse a mask whose pattern is not in the snapshot
     align: bool = True  # estimate the mask's shift, rotation, scale and blur
+    bench: bool = True  # the same for the prism's errors, the detector's blur and the mask's level
     estimate_dark: bool = True  # a level that all pixels read without light
     find_hot_pixels: bool = True  # and cosmic rays, and leave them out of the fit
     holdout: float = 0.02  # the share of pixels kept out of the fit for the first rounds

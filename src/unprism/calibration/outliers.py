@@ -177,14 +177,9 @@ def _stands_out(excess: Tensor, valid: Tensor) -> Tensor:
 
 def _mask_pattern(detail: Tensor, light: Tensor, trusted: Tensor, operator: Operator) -> Tensor:
     """The part of the snapshot's `detail` that the masks explain, with a spectrum for each tile."""
-    bands, (rows, cols) = operator.cube_shape[0], detail.shape
-    groups = min(bands, MOST_GROUPS)
-    masks = (operator.mask - blur(operator.mask, BACKGROUND_BLUR)).expand(operator.cube_shape)
-    regressors = detail.new_zeros(groups, rows, cols)
-    for band, offset, share in operator.taps:
-        operator.window(regressors[band * groups // bands], offset).add_(masks[band], alpha=share)
-
-    regressors = _tiles(regressors.mul_(light))
+    rows, cols = detail.shape
+    patterns = operator.with_mask(operator.mask - blur(operator.mask, BACKGROUND_BLUR))
+    regressors = _tiles(patterns.flat_fields(MOST_GROUPS).to(detail).mul_(light))
     weighted = regressors * _tiles(trusted[None])
     normal = weighted @ regressors.mT
     diagonal = normal.diagonal(dim1=1, dim2=2)
@@ -218,7 +213,7 @@ def _contrast(excess: Tensor, places: Tensor, least_spread: float, operator: Ope
 
 def _in_comb(excess: Tensor, places: Tensor, level: Tensor, operator: Operator) -> Tensor:
     """Whether the other bands of one point of the scene reach the level too."""
-    offsets = sorted({tap.offset for tap in operator.taps})
+    offsets = sorted({tap.offset for taps in operator.taps for tap in taps})
     reach = offsets[-1]
     nearby = _lines(excess, places, reach, operator.axis)
     # Row k marks where a point's bands land, if the one at offset k lands on the spike.

@@ -88,12 +88,7 @@ class Pattern:
         return torch.stack(pictures).flatten(1)
 
     def match(self, operator: Operator) -> "Match":
-        bands = operator.cube_shape[0]
-        groups, masks = min(bands, MOST_GROUPS), detail(operator.mask).expand(operator.cube_shape)
-        pictures = masks.new_zeros(groups, *operator.detector_shape)
-        for band, offset, share in operator.taps:
-            operator.window(pictures[band * groups // bands], offset).add_(masks[band], alpha=share)
-        regressors = pictures.flatten(1)
+        regressors = operator.with_mask(detail(operator.mask)).flat_fields(MOST_GROUPS).flatten(1)
         return Match(self, operator, regressors, regressors @ regressors.T)
 
     def chance(self, regressors: int) -> float:

@@ -36,6 +36,7 @@ class ScaledView:
     first_dark: float
     finds_dark: bool
     declared_variance: float
+    known: bool
 
 
 def scale_view(
@@ -78,6 +79,7 @@ def scale_view(
         first_dark=(dark or 0.0) / scale,
         finds_dark=dark is not None,
         declared_variance=((view.sigma or 0) / (scale * mask_peak)) ** 2,
+        known=view.known,
     )
 
 

@@ -27,10 +27,7 @@ def mean_spectrum(view: ScaledView, operator: Operator) -> Tensor:
     # Weighted so that bright places count more, but a few strong edges do not decide.
     weights = valid / (variance + 0.3 * variance.mean() + 1e-20).sqrt()
 
-    patterns = (operator.mask - blur(operator.mask, 1.0)).expand(operator.cube_shape)
-    regressors = y.new_zeros(bands, *y.shape)
-    for band, offset, share in operator.taps:
-        operator.window(regressors[band], offset).add_(patterns[band], alpha=share)
+    regressors = operator.with_mask(operator.mask - blur(operator.mask, 1.0)).flat_fields(bands)
     regressors = regressors.mul_(view.brightness.clamp(min=0) * weights).flatten(1)
     observed = (detail * weights).flatten()
     normal, projection = regressors @ regressors.T, regressors @ observed

@@ -1,7 +1,7 @@
 """Solver states in Zarr, one folder for each combination of inputs and parameters."""
 
 import warnings
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -12,37 +12,52 @@ from unprism.errors import InputError, require
 from unprism.io.atomic import remove
 from unprism.io.dataset import make_dataset
 from unprism.io.stores import KIND, check_store, read_store, write_store
+from unprism.optics.bench import Bench
 from unprism.solvers import State
 from unprism.solvers.network import NetworkState
 
 DIMENSIONS = {3: ("band", "row", "col"), 2: ("detector_row", "detector_col")}
 # Where a field's array has another name than the field.
 STORED_NAMES = {"variance": "noise"}
+# What a checkpoint of format 1 holds.
+ONE_IDEAL_SHOT = {"bench": {}, "exposure": 1.0}
 
 
 def write_state(path: Path, state: State, seconds: float, key: str) -> None:
     tensors = {"theta": torch.zeros(0)}
-    for part in filter(None, (state, *state.calibrations, state.network)):
-        for name, value in vars(part).items():
+    parts: list[tuple[object, str]] = [(state, ""), (state.network, "")]
+    parts += [(found, _suffix(shot)) for shot, found in enumerate(state.calibrations)]
+    for part, suffix in parts:
+        for name, value in vars(part).items() if part else ():
             if isinstance(value, torch.Tensor):
-                tensors[STORED_NAMES.get(name, name)] = value
+                tensors[STORED_NAMES.get(name, name) + suffix] = value
     arrays = {
-        name: (_dimensions(name, tensor.ndim), tensor.cpu().numpy())
+        name: (_dimensions(name, tensor, state.x), tensor.cpu().numpy())
         for name, tensor in tensors.items()
     }
     attrs: dict[str, Any] = {
         "round": state.round,
         "scale": state.scale,
         "history": list(state.history),
+        "shots": [
+            {"bench": asdict(found.bench), "exposure": found.exposure}
+            for found in state.calibrations
+        ],
     }
     attrs |= {KIND: "checkpoint", "key": key, "seconds": seconds}
     write_store(path, make_dataset(arrays, attrs))
 
 
-def _dimensions(name: str, count: int) -> tuple[str, ...]:
+def _suffix(shot: int) -> str:
+    return f"_{shot + 1}" if shot else ""
+
+
+def _dimensions(name: str, tensor: torch.Tensor, x: torch.Tensor) -> tuple[str, ...]:
+    if tensor.ndim == 3 and tensor.shape != x.shape:
+        return "shot", *DIMENSIONS[2]
     if name == "adam":
         return "moment", "theta_index"
-    return DIMENSIONS.get(count, (f"{name}_index",))
+    return DIMENSIONS.get(tensor.ndim, (f"{name}_index",))
 
 
 def read_state(path: Path, key: str) -> tuple[State, float]:
@@ -55,14 +70,23 @@ def read_state(path: Path, key: str) -> tuple[State, float]:
     tensors = {name: torch.tensor(array.values) for name, array in stored.items()}
     tensors.setdefault("dark", torch.zeros(1))  # format 1 need not hold one
 
-    def fields_of(kind: type) -> dict[str, Any]:
-        names = {field.name: STORED_NAMES.get(field.name, field.name) for field in fields(kind)}
+    def fields_of(kind: type, suffix: str = "") -> dict[str, Any]:
+        names = {
+            field.name: STORED_NAMES.get(field.name, field.name) + suffix for field in fields(kind)
+        }
         return {field: tensors[name] for field, name in names.items() if name in tensors}
 
     state = State(
         round=attrs["round"],
         scale=attrs["scale"],
-        calibrations=(Calibration(**fields_of(Calibration)),),
+        calibrations=tuple(
+            Calibration(
+                **fields_of(Calibration, _suffix(index)),
+                bench=Bench(**shot["bench"]),
+                exposure=shot["exposure"],
+            )
+            for index, shot in enumerate(attrs.get("shots", [ONE_IDEAL_SHOT]))
+        ),
         network=NetworkState(**fields_of(NetworkState)) if "output" in tensors else None,
         history=tuple(attrs["history"]),
         **fields_of(State),

@@ -4,10 +4,9 @@ Light stays in its detector line and meets only pixels within the dispersion's r
 line is one banded system. With a step of 2, even and odd pixels are separate systems again.
 """
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -79,28 +78,70 @@ class _SymmetricSolve(torch.autograd.Function):
 
 def _bands(terms: Sequence[Term]) -> tuple[Tensor, int]:
     """The upper diagonals: entry (k, line, a) couples detector pixels a and a + k · stride."""
-    products = [product for term in terms for product in _products(*term)]
-    gaps = [gap for gap, *_ in products]
-    operator, stride = terms[0][0], math.gcd(*gaps) or 1
-    lines, width = operator.mask.movedim(operator.axis, -1).shape[1:]
-    length = operator.detector_shape[operator.axis]
-    bands = operator.mask.new_zeros(max(gaps) // stride + 1, lines, length)
-    for gap, offset, first, second, value in products:
-        bands[gap // stride].narrow(-1, offset, width).addcmul_(first, second, value=value)
-    return bands, stride
+    pairs_of_terms = [_tap_pairs(*term) for term in terms]
+    gaps = {gap for pairs in pairs_of_terms for gap in pairs.gaps.unique().tolist()}
+    stride = math.gcd(*gaps) or 1
+    count, total = max(gaps) // stride + 1, None
+    for (operator, _), pairs in zip(terms, pairs_of_terms, strict=True):
+        on_canvas = _shared_mask_bands if len(operator.mask) == 1 else _band_mask_bands
+        before, after = operator.canvas_margins
+        bands = on_canvas(operator, pairs, count, stride)
+        if before or after:
+            bands = F.pad(bands, (-before, -after))
+            for k in range(1, count):  # their partners are off the detector
+                bands[k, :, -k * stride :] = 0
+        total = bands if total is None else total + bands
+    assert total is not None
+    return total, stride
 
 
-def _products(
-    operator: Operator, covariance: Tensor | None
-) -> Iterator[tuple[int, int, Tensor, Tensor, float]]:
-    """For each pair of taps that C couples: their gap, the first's offset, both masks, a weight."""
-    masks = operator.band_masks.movedim(operator.axis, -1).unbind()
-    entries = torch.eye(len(masks)).tolist() if covariance is None else covariance.tolist()
-    for first, second in itertools.product(operator.taps, repeat=2):
-        gap, entry = second.offset - first.offset, entries[first.band][second.band]
-        if gap >= 0 and entry:
-            value = entry * first.share * second.share
-            yield gap, first.offset, masks[first.band], masks[second.band], value
+class _TapPairs(NamedTuple):
+    """The pairs of taps that C couples, with the second no earlier on the canvas than the first."""
+
+    first_bands: Tensor
+    second_bands: Tensor
+    offsets: Tensor  # of the first
+    gaps: Tensor
+    values: Tensor
+
+
+def _tap_pairs(operator: Operator, covariance: Tensor | None) -> _TapPairs:
+    taps = [(band, *tap) for band, taps in enumerate(operator.taps) for tap in taps]
+    bands, offsets, shares = torch.tensor(taps, dtype=torch.float64).T
+    bands, offsets = bands.long(), offsets.long()
+    covariance = torch.eye(len(operator.offsets)) if covariance is None else covariance.cpu()
+    values, gaps = (
+        covariance[bands][:, bands] * shares[:, None] * shares,
+        offsets - offsets[:, None],
+    )
+    first, second = ((gaps >= 0) & (values != 0)).nonzero().T
+    return _TapPairs(
+        bands[first], bands[second], offsets[first], gaps[first, second], values[first, second]
+    )
+
+
+def _shared_mask_bands(operator: Operator, pairs: _TapPairs, count: int, stride: int) -> Tensor:
+    """Each diagonal is the squared mask under a filter, so one matrix product gives them all."""
+    last = max(tap.offset for taps in operator.taps for tap in taps)
+    spacing = math.gcd(last, *pairs.offsets.unique().tolist()) or 1
+    filters = pairs.values.new_zeros(last // spacing + 1, count)
+    filters.index_put_(
+        ((last - pairs.offsets) // spacing, pairs.gaps // stride), pairs.values, True
+    )
+    squares = F.pad(operator.mask[0].movedim(operator.axis, -1).square(), (last, last))
+    windows = squares.unfold(-1, last + 1, 1)[..., ::spacing].contiguous()
+    return (windows @ filters.to(windows)).movedim(-1, 0)
+
+
+def _band_mask_bands(operator: Operator, pairs: _TapPairs, count: int, stride: int) -> Tensor:
+    masks = operator.mask.movedim(operator.axis, -1).unbind()
+    lines, width = masks[0].shape
+    last = max(tap.offset for taps in operator.taps for tap in taps)
+    bands = operator.mask.new_zeros(count, lines, width + last)
+    for first, second, offset, gap, value in zip(*(part.tolist() for part in pairs), strict=True):
+        diagonal = bands[gap // stride].narrow(-1, offset, width)
+        diagonal.addcmul_(masks[first], masks[second], value=value)
+    return bands
 
 
 def _factorize(rows: Tensor) -> tuple[Tensor, Tensor]:

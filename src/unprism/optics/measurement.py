@@ -14,6 +14,7 @@ class View:
     y: Tensor
     operator: Operator
     sigma: float | None = None  # the noise's standard deviation, where it is known
+    known: bool = False  # the operator was calibrated, so no error of it is sought
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Moves a (n, row, col) mask by a pose: a vector of seven numbers, indexed by the names below."""
 
 import math
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
@@ -82,3 +83,11 @@ def _interpolate(images: Tensor, places: Tensor, axis: int, softness: Tensor) ->
 def _second_difference(images: Tensor, axis: int) -> Tensor:
     first, last = images.narrow(axis, 0, 1), images.narrow(axis, -1, 1)
     return images.diff(2, axis, prepend=first, append=last)
+
+
+@lru_cache(maxsize=16)
+def shift_matrix(size: int, shift: float, softness: float) -> Tensor:
+    """It moves a column of values as `warp` moves a mask."""
+    places = torch.arange(size, dtype=torch.float64)[:, None] - shift
+    identity = torch.eye(size, dtype=torch.float64)[None]
+    return _interpolate(identity, places, ROW_AXIS, torch.tensor(softness))[0]

@@ -1,5 +1,6 @@
-"""The data step: the cube nearest to a centre that explains the snapshot."""
+"""The data step: the cube nearest to a centre that explains the snapshots."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,35 +13,34 @@ from unprism.priors.basis import Basis
 
 # The ridge of a pixel of no weight: large beside HHᵀ, and far from float32's limits.
 NO_WEIGHT = 1e8
+# Without a solution to start from, the iterative step sweeps this many times as often.
+COLD_START = 3
 
 
 @dataclass(frozen=True, eq=False)
 class DataSolution:
     z: Tensor
-    dark: Tensor  # one number: the dark level that y still held
-    multiplier: Tensor  # at each detector pixel; z = centre + EᵀHᵀ multiplier
+    dark: Tensor  # for each shot, the dark level that y still held
+    multiplier: Tensor  # (shot, row, col); z = centre + EᵀHᵀ multiplier
+    change: Tensor | None = None  # z - centre, where the next step can start from it
 
 
 class DataStep(Protocol):
     """centre ↦ argmin ½ Σ w (y - HEz)² + penalty/2 |z - centre|², for coefficients z of x = Ez."""
 
-    def __call__(self, centre: Tensor, residual: Tensor | None = None) -> DataSolution:
-        """A `residual` stands in for y - HE·centre, which is how GAP changes y."""
+    def __call__(
+        self, centre: Tensor, previous: DataSolution | None = None, added: Tensor | None = None
+    ) -> DataSolution:
+        """`previous` is the solution for a centre nearby. GAP has pictures `added` to y."""
 
-    def residual(self, z: Tensor) -> Tensor:
-        """y - HEz, and zero at pixels of no weight."""
-
-    def whiten(self, residual: Tensor) -> Tensor:
-        """The residual under the inverse of its covariance."""
-
-    def mask_error(self, solution: DataSolution) -> Tensor | float:
-        """The part of y that a solution explains by an error of the mask."""
+    @property
+    def shots(self) -> Sequence["Shot"]: ...
 
 
-class BandedDataStep:
-    """The exact data step for one coded aperture, with two more unknowns:
+class Shot:
+    """One snapshot's equations, with two more unknowns:
 
-        argmin ½ Σ w (y - HEz - Ad - dark)² + penalty/2 (|z - centre|² + |d|²)
+        ½ Σ w (y - HEz - Ad - dark)² + penalty/2 |d|²
 
     `dark` is solved for with `free_dark`. d is the error of a mask that has moved, and A is
     `error_operator`: H with the light that passes one unit of d for its mask. A pixel of the mask
@@ -65,22 +65,15 @@ class BandedDataStep:
         if error_operator:
             alike = y.new_ones(len(operator.offsets), 1) if operator.disperses else None
             self.terms.append((error_operator, Basis(alike)))
-        self.gram = Gram([(h, e.covariance) for h, e in self.terms], self.ridge)
+        self.gram = Gram([(h.within_lines(), e.covariance) for h, e in self.terms], self.ridge)
         self.whitened_ones = self.whiten(self.used.to(y)) * self.used if free_dark else None
 
-    def __call__(self, centre: Tensor, residual: Tensor | None = None) -> DataSolution:
-        residual = self.residual(centre) if residual is None else residual
-        multiplier, dark = self.whiten(residual), residual.new_zeros(1)
-        if self.whitened_ones is not None:
-            dark = (self.whitened_ones * residual).sum()[None] / self.whitened_ones.sum()
-            multiplier = multiplier - dark * self.whitened_ones
-        change = self.basis.gradient_to_coefficients(self.operator.adjoint(multiplier))
-        return DataSolution(change.add_(centre), dark, multiplier)
-
     def residual(self, z: Tensor) -> Tensor:
+        """y - HEz, and zero at pixels of no weight."""
         return (self.y - self.operator.forward(self.basis.to_cube(z))) * self.used
 
     def whiten(self, residual: Tensor) -> Tensor:
+        """The residual under the inverse of its covariance, as far as that is within lines."""
         solved = self.gram.solve(residual)
         if not self._matrix_needs_gradient():
             return solved
@@ -90,12 +83,95 @@ class BandedDataStep:
         product = self.ridge * fixed + sum(_explained(*term, fixed) for term in self.terms)
         return fixed + self.gram.solve(residual - product)
 
-    def mask_error(self, solution: DataSolution) -> Tensor | float:
-        return sum((_explained(*term, solution.multiplier) for term in self.terms[1:]), 0.0)
+    def multiplier_and_dark(self, residual: Tensor) -> tuple[Tensor, Tensor]:
+        multiplier = self.whiten(residual)
+        if self.whitened_ones is None:
+            return multiplier, residual.new_zeros(())
+        dark = (self.whitened_ones * residual).sum() / self.whitened_ones.sum()
+        return multiplier - dark * self.whitened_ones, dark
+
+    def admissible(self, multiplier: Tensor) -> Tensor:
+        """A multiplier from other weights, made to fit these. A free dark level needs sum zero."""
+        multiplier = multiplier * self.used
+        if self.whitened_ones is None:
+            return multiplier
+        return multiplier - multiplier.sum() / self.whitened_ones.sum() * self.whitened_ones
+
+    def change(self, multiplier: Tensor) -> Tensor:
+        """EᵀHᵀ multiplier."""
+        return self.basis.gradient_to_coefficients(self.operator.adjoint(multiplier))
+
+    def mask_error(self, multiplier: Tensor) -> Tensor | float:
+        """The part of y that a solution explains by an error of the mask."""
+        return sum((_explained(*term, multiplier) for term in self.terms[1:]), 0.0)
 
     def _matrix_needs_gradient(self) -> bool:
         parts = [self.ridge, self.basis.synthesis, *(operator.mask for operator, _ in self.terms)]
         return torch.is_grad_enabled() and any(p is not None and p.requires_grad for p in parts)
+
+
+class BandedDataStep:
+    """The exact step, for one shot whose light stays in its lines."""
+
+    def __init__(self, shot: Shot) -> None:
+        self.shots = (shot,)
+
+    def __call__(
+        self, centre: Tensor, previous: DataSolution | None = None, added: Tensor | None = None
+    ) -> DataSolution:
+        (shot,) = self.shots
+        residual = shot.residual(centre) if added is None else shot.residual(centre) + added[0]
+        multiplier, dark = shot.multiplier_and_dark(residual)
+        return DataSolution(shot.change(multiplier).add_(centre), dark[None], multiplier[None])
+
+
+class IterativeDataStep:
+    """For several shots, or light that crosses lines: ascent on each shot's multiplier in turn.
+
+    A shot's banded solve gives the direction, and an exact line search the length. The centre
+    moves little from one step of the inner loop to the next, so a sweep or two keeps up with it.
+    """
+
+    def __init__(self, shots: Sequence[Shot], sweeps: int, multiplier: Tensor | None) -> None:
+        self.shots, self.sweeps, self.first_multiplier = shots, sweeps, multiplier
+
+    def __call__(
+        self, centre: Tensor, previous: DataSolution | None = None, added: Tensor | None = None
+    ) -> DataSolution:
+        if previous and previous.change is not None:
+            multipliers, z, sweeps = (
+                list(previous.multiplier),
+                centre + previous.change,
+                self.sweeps,
+            )
+        else:
+            multipliers, z, sweeps = *self._start(centre), COLD_START * self.sweeps
+        darks = [centre.new_zeros(())] * len(self.shots)
+        for _ in range(sweeps):
+            for index, shot in enumerate(self.shots):
+                multiplier = multipliers[index]
+                residual = shot.residual(z) - _beside_cube(shot, multiplier)
+                residual = residual if added is None else residual + added[index]
+                direction, darks[index] = shot.multiplier_and_dark(residual)
+                direction = direction * shot.used
+                change = shot.change(direction)
+                curvature = (
+                    change.square().sum() + (direction * _beside_cube(shot, direction)).sum()
+                )
+                length = (direction * residual).sum() / (curvature + 1e-30)
+                multipliers[index], z = multiplier + length * direction, z.addcmul(length, change)
+        return DataSolution(z, torch.stack(darks), torch.stack(multipliers), z - centre)
+
+    def _start(self, centre: Tensor) -> tuple[list[Tensor], Tensor]:
+        if self.first_multiplier is None:
+            return [torch.zeros_like(shot.y) for shot in self.shots], centre
+        multipliers = list(map(Shot.admissible, self.shots, self.first_multiplier))
+        return multipliers, sum(map(Shot.change, self.shots, multipliers), centre)
+
+
+def _beside_cube(shot: Shot, multiplier: Tensor) -> Tensor:
+    """What a multiplier puts down to noise and to the mask's error."""
+    return (shot.ridge * multiplier + shot.mask_error(multiplier)) * shot.used
 
 
 def _explained(operator: Operator, basis: Basis, multiplier: Tensor) -> Tensor:

@@ -4,8 +4,9 @@ They change none of their arguments, and autograd can follow them: training runs
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 from unprism.priors.regularizers import Denoiser
@@ -32,7 +33,7 @@ class InnerResult:
     u: Tensor  # the last denoised iterate
     v: Tensor  # the scaled dual; for GAP, the sum of the residuals
     solution: DataSolution  # of the last data step
-    mean: Tensor | None  # of the denoised iterates, if it was asked for
+    mean: Tensor | None  # of the last `averaged` denoised iterates
     residuals: tuple[Tensor, Tensor] | None = None  # ADMM's, primal and dual
 
 
@@ -42,21 +43,26 @@ def inner_loop(
     admm: Admm,
     steps: int,
     coupling: Coupling | None = None,
-    averaged: bool = False,
+    averaged: int = 0,
     tick: Tick = no_tick,
+    momentum: float = 0.0,
 ) -> InnerResult:
     """The inner ADMM. With a coupling, the data step's penalty must be η + μ."""
-    total = None
-    for _ in range(steps):
-        centre, previous_u = admm.centre(), admm.u
+    total = solution = None
+    previous_u = admm.u
+    for step in range(steps):
+        ahead = admm.u.lerp(previous_u, -momentum) if momentum and step else admm.u
+        admm, previous_u = replace(admm, u=ahead), admm.u
+        centre = admm.centre()
         if coupling:
             centre = centre.lerp(coupling.target, coupling.mu / (admm.penalty + coupling.mu))
-        solution = data(centre)
+        solution = data(centre, solution)
         point, guide = admm.point(solution.z), solution.z.lerp(admm.u, 0.5)
         admm = admm.advanced(solution.z, point, denoise(point, guide))
-        total = _accumulate(total, admm.u) if averaged else None
+        total = _accumulate(total, admm.u) if step >= steps - averaged else None
         tick()
-    mean = None if total is None else total / steps
+    assert solution
+    mean = None if total is None else total / averaged
     return InnerResult(admm.u, admm.v, solution, mean, admm.residuals(previous_u))
 
 
@@ -66,21 +72,29 @@ def gap_loop(
     u: Tensor,
     v: Tensor,
     steps: int,
-    averaged: bool = False,
+    averaged: int = 0,
     tick: Tick = no_tick,
 ) -> InnerResult:
-    """Accelerated generalized alternating projection (Yuan, 2016): v is added to y."""
-    total, not_from_scene = None, u.new_zeros(())
-    for _ in range(steps):
-        residual = data.residual(u)
-        # What the dark level and the mask's error explain would pile up if it were summed.
-        v = v + (residual - not_from_scene)
-        solution = data(u, residual + v)
-        not_from_scene = solution.dark + data.mask_error(solution)
+    """Accelerated generalized alternating projection (Yuan, 2016): v is added to y.
+
+    v is (shot, row, col).
+    """
+    total = solution = None
+    for step in range(steps):
+        residuals = [shot.residual(u) for shot in data.shots]
+        if solution:
+            # What the dark level and the mask's error explain would pile up if it were summed.
+            for index, shot in enumerate(data.shots):
+                residuals[index] -= solution.dark[index] + shot.mask_error(
+                    solution.multiplier[index]
+                )
+        v = v + torch.stack(residuals)
+        solution = data(u, solution, added=v)
         u = denoise(solution.z, u)
-        total = _accumulate(total, u) if averaged else None
+        total = _accumulate(total, u) if step >= steps - averaged else None
         tick()
-    return InnerResult(u, v, solution, None if total is None else total / steps)
+    assert solution
+    return InnerResult(u, v, solution, None if total is None else total / averaged)
 
 
 def _accumulate(total: Tensor | None, u: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The four methods, each with the parameters that it uses, for a scene that spans about [0, 1]."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -44,18 +45,33 @@ class PlugAndPlay(Settings):
 
     prior: Regularizer | None
     steps: int = 20  # of the inner loop, each round
+    stages: int = 1  # the parts of a round, which share its data step and each have a strength
     strength: Schedule = 0.1  # the noise level that the prior removes
     eta: Schedule = 0.01  # the inner penalty
+    sweeps: int = 1  # of an iterative data step, each time
     nonnegative: bool = False
     subspace: Subspace | None = None
-    average: float = 0.0  # the last share of the rounds whose inner iterates are averaged
+    average: float = 0.0  # the last share of the stages whose inner iterates are averaged
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.steps >= 1, "steps must be at least 1")
+        require(min(self.stages, self.sweeps) >= 1, "stages and sweeps must be at least 1")
         require_positive("strength", self.strength)
         require_positive("eta", self.eta, or_zero=self.prior is None)
         require(0 <= self.average <= 1, "average must lie between 0 and 1")
+
+    def strengths_in(self, index: int) -> list[float]:
+        """Of each stage of a round."""
+        stages = min(self.stages, self.steps)
+        last = max(self.rounds * stages - 1, 1)
+        return [value_at(self.strength, (index * stages + k) / last) for k in range(stages)]
+
+    def steps_averaged(self, rounds_done: int) -> int:
+        """How many of the inner steps in so many rounds count towards the mean."""
+        stages = min(self.stages, self.steps)
+        in_all = math.ceil(self.average * self.rounds * stages) * self.steps // stages
+        return max(0, in_all - (self.rounds - rounds_done) * self.steps)
 
     def eta_in(self, index: int) -> float:
         return value_at(self.eta, self.progress(index)) if self.prior else 0.0
@@ -85,10 +101,11 @@ class InnerAdmm(PlugAndPlay):
 
     prior: Regularizer
     relaxation: float = 1.0
+    momentum: float = 0.0  # the share of its last move by which u runs ahead before each step
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_relaxation(self.relaxation)
+        _check_acceleration(self.relaxation, self.momentum)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,11 +114,12 @@ class NestedAdmm(PlugAndPlay, WithNetwork):
 
     prior: Regularizer | None = None
     relaxation: float = 1.0
+    momentum: float = 0.0  # the share of its last move by which u runs ahead before each step
     result: Literal["x", "network"] = "x"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_relaxation(self.relaxation)
+        _check_acceleration(self.relaxation, self.momentum)
         require_positive("fit.mu", self.fit.mu)
 
 
@@ -110,8 +128,9 @@ class NetworkAlone(WithNetwork):
     """The deep image prior: x = T_Θ(e), fitted to the snapshot."""
 
 
-def _check_relaxation(relaxation: float) -> None:
+def _check_acceleration(relaxation: float, momentum: float) -> None:
     require(0 < relaxation < 2, "relaxation must lie between 0 and 2")
+    require(0 <= momentum < 1, "momentum must be at least 0 and under 1")
 
 
 METHODS: dict[str, type[Settings]] = {

@@ -13,15 +13,25 @@ from unprism.solvers.methods import Gap, InnerAdmm, NestedAdmm, NetworkAlone, Se
 from unprism.solvers.network import NetworkFit
 
 _FAST = InnerAdmm(
-    rounds=12,
-    steps=12,
-    prior=Tiles(),
-    strength=(0.15, 0.025),
+    rounds=6,
+    steps=18,
+    stages=3,
+    prior=Tiles(sizes=(16, 8, 6), grids=1),
+    strength=(0.17, 0.028),
     eta=0.002,
     relaxation=1.9,
+    momentum=0.25,
     nonnegative=True,
     subspace=Subspace(rank=20),
-    average=0.25,
+    average=0.3,
+)
+_LIVE = replace(
+    _FAST,
+    rounds=2,
+    steps=12,
+    stages=4,
+    strength=(0.2, 0.035),
+    calibration=SelfCalibration(bench=False, noise_gain=0.9),
 )
 # A stronger tie to the network costs quality: see the ablation in docs/benchmarks.md.
 _DEFAULT = NestedAdmm(
@@ -49,6 +59,7 @@ _DEFAULT = NestedAdmm(
 _UNWEIGHTED = SelfCalibration(estimate_dark=False, estimate_noise=False, noise_gain=0)
 
 PRESETS: dict[str, Settings] = {
+    "live": _LIVE,
     "fast": _FAST,
     "default": _DEFAULT,
     "best": replace(_DEFAULT, rounds=32, steps=16, prior=Tiles(grids=4, colours=5)),
@@ -65,7 +76,9 @@ PRESETS: dict[str, Settings] = {
             restart=True,
             keep_every=25,
         ),
-        calibration=replace(_UNWEIGHTED, align=False, holdout=0, find_hot_pixels=False),
+        calibration=replace(
+            _UNWEIGHTED, align=False, bench=False, holdout=0, find_hot_pixels=False
+        ),
         start="adjoint",
         result="network",
         recorded_peak=True,

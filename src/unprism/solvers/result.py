@@ -7,7 +7,9 @@ from torch import Tensor
 
 from unprism.calibration import alignment
 from unprism.calibration.camera import CalibratedView
+from unprism.calibration.first_look import FirstLook
 from unprism.calibration.noise import relative_error
+from unprism.optics import Operator
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +19,9 @@ class ViewFit:
     residual: float
     residual_map: Tensor  # y - Hx less the dark level; NaN where a pixel was left out
     alignment: dict[str, float]
+    bench: dict[str, float]  # the errors that were found; empty on an ideal bench
+    operator: Operator  # as it was found, for the bands that are lit, in the photograph's units
+    exposure: float = 1.0  # over the first shot's
     hot_count: int = 0  # pixels that were found to be hot, and left out
     dark_level: float | None = None
     noise_sigma: float | None = None
@@ -45,9 +50,10 @@ class Result:
     history: tuple[dict[str, float], ...]
 
 
-def assess(camera: CalibratedView, x: Tensor) -> ViewFit:
+def assess(camera: CalibratedView, x: Tensor, look: FirstLook) -> ViewFit:
     view, found = camera.view, camera.found
     residual = camera.y - camera.operator.forward(x)
+    mask_peak = view.y_scale / view.scale
     noise_sigma = held_out_error = held_out_map = None
     if found.held_out_error is not None:
         held_out_error = float(relative_error(found.held_out_error, camera.y, camera.held_out))
@@ -58,6 +64,9 @@ def assess(camera: CalibratedView, x: Tensor) -> ViewFit:
         residual=float(relative_error(residual, camera.y, camera.valid)),
         residual_map=residual.where(camera.valid, torch.nan) * view.y_scale,
         alignment=alignment.describe(found.pose, view.operator.mask),
+        bench=found.bench.describe(view.operator, mask_peak) | look.band_changes(),
+        operator=camera.operator.with_mask(camera.operator.mask * mask_peak / found.exposure),
+        exposure=found.exposure * view.scale / look.views[0].scale,
         hot_count=camera.hot_count(),
         dark_level=float(found.dark) * view.y_scale if view.finds_dark else None,
         noise_sigma=noise_sigma,

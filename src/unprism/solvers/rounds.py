@@ -1,16 +1,23 @@
 """One round of each method. Each returns the next state and its figures, and changes nothing."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 
 import torch
 from torch import Tensor
 
-from unprism.calibration.camera import CalibratedView, refined_pose, with_residual
+from unprism.calibration.camera import (
+    CalibratedView,
+    with_matched_exposures,
+    with_refined_optics,
+    with_residual,
+)
 from unprism.priors.basis import Basis
 from unprism.priors.regularizers import Denoiser
 from unprism.solvers.admm import Admm
-from unprism.solvers.data_step import BandedDataStep, DataStep
+from unprism.solvers.data_step import BandedDataStep, DataStep, IterativeDataStep, Shot
 from unprism.solvers.inner import Coupling, InnerResult, Tick, gap_loop, inner_loop
 from unprism.solvers.methods import (
     Gap,
@@ -39,7 +46,7 @@ class Round:
     """What stays fixed during round `index`."""
 
     index: int
-    camera: CalibratedView
+    cameras: tuple[CalibratedView, ...]
     random: torch.Generator
     tick: Tick
 
@@ -48,9 +55,10 @@ class Round:
 class _Objective:
     """The prior's strength, the pixels' weights w and the basis E of one round."""
 
-    strength: float
-    weights: Tensor
+    strength: float  # that of its middle stage
+    weights: tuple[Tensor, ...]  # of each shot
     basis: Basis
+    strengths: tuple[float, ...] = ()  # of each stage
 
 
 def run_round(method: Settings, state: State, current: Round) -> tuple[State, Figures]:
@@ -68,14 +76,19 @@ def run_round(method: Settings, state: State, current: Round) -> tuple[State, Fi
 
 def _gap_round(method: Gap, state: State, current: Round) -> tuple[State, Figures]:
     objective = _objective(method, state, current)
-    objective = replace(objective, weights=objective.weights * ~_too_faint(current.camera))
-    data = _data_step(current.camera, state.x, objective, method.eta_in(current.index))
+    weights = zip(objective.weights, current.cameras, strict=True)
+    objective = replace(objective, weights=tuple(w * ~_too_faint(camera) for w, camera in weights))
+    penalty = method.eta_in(current.index)
+    data = _data_step(method, state, current, objective, penalty)
     u = objective.basis.to_coefficients(state.x)
     denoise = _denoiser(method, u, objective, current.random)
-    averaged = _rounds_averaged(method, current.index) > 0
-    inner = gap_loop(data, denoise, u, state.v, method.steps, averaged, current.tick)
-    state = _with_iterates(method, state, current, objective.basis, inner)
-    return _recalibrated(replace(state, v=inner.v), current, data, inner, state.x)
+    averaged = min(method.steps, method.steps_averaged(current.index + 1))
+    v = state.v.view(-1, *state.v.shape[-2:])
+    inner = gap_loop(data, denoise, u, v, method.steps, averaged, current.tick)
+    state = _with_iterates(method, state, current, objective.basis, inner, data)
+    return _recalibrated(
+        replace(state, v=inner.v.view_as(state.v)), current, data, inner, state.x, penalty
+    )
 
 
 def _too_faint(camera: CalibratedView) -> Tensor:
@@ -98,16 +111,21 @@ def _x_step(
     coupling: Coupling | None = None,
 ) -> tuple[State, Figures]:
     basis, eta = objective.basis, method.eta_in(current.index)
-    data = _data_step(current.camera, state.x, objective, eta + (coupling.mu if coupling else 0))
+    penalty = eta + (coupling.mu if coupling else 0)
+    data = _data_step(method, state, current, objective, penalty)
     z, v = basis.to_coefficients(state.x), basis.gradient_to_coefficients(state.v)
     admm = Admm(z, z, v, method.eta_in(current.index - 1), method.relaxation).with_penalty(eta)
     denoise = _denoiser(method, z, objective, current.random)
-    averaged = _rounds_averaged(method, current.index) > 0
-    inner = inner_loop(data, denoise, admm, method.steps, coupling, averaged, current.tick)
+    averaged = min(method.steps, method.steps_averaged(current.index + 1))
+    inner = inner_loop(
+        data, denoise, admm, method.steps, coupling, averaged, current.tick, method.momentum
+    )
 
-    state = _with_iterates(method, state, current, basis, inner)
+    state = _with_iterates(method, state, current, basis, inner, data)
     state = replace(state, v=basis.gradient_to_cube(inner.v))
-    state, figures = _recalibrated(state, current, data, inner, basis.to_cube(inner.solution.z))
+    state, figures = _recalibrated(
+        state, current, data, inner, basis.to_cube(inner.solution.z), penalty
+    )
     assert inner.residuals
     return state, dict(zip(("inner_primal", "inner_dual"), inner.residuals, strict=True)) | figures
 
@@ -133,44 +151,61 @@ def _nested_round(method: NestedAdmm, state: State, current: Round) -> tuple[Sta
 
 
 def _network_round(method: NetworkAlone, state: State, current: Round) -> tuple[State, Figures]:
-    objective = _Objective(STRENGTH_WITHOUT_PRIOR, current.camera.fitted.float(), Basis())
+    (camera,) = current.cameras
+    objective = _Objective(STRENGTH_WITHOUT_PRIOR, (camera.fitted.float(),), Basis())
     network = _theta_step(method, state, current, objective, state.x)
-    calibration, figures = with_residual(current.camera, network.output)
+    calibration, figures = with_residual(camera, network.output)
     return replace(state, x=network.output, network=network, calibrations=(calibration,)), figures
 
 
 def _objective(method: PlugAndPlay, state: State, current: Round) -> _Objective:
-    camera, index = current.camera, current.index
-    scheduled = value_at(method.strength, method.progress(index))
-    strength = math.hypot(scheduled, NOISE_FLOOR * camera.cube_noise())
+    cameras, index = current.cameras, current.index
+    noise = sum(camera.cube_noise() ** -2 for camera in cameras) ** -0.5
+    strengths = tuple(math.hypot(s, NOISE_FLOOR * noise) for s in method.strengths_in(index))
+    strength = strengths[len(strengths) // 2]
     basis = method.subspace.basis(state.x.detach()) if method.subspace else Basis()
-    return _Objective(strength, camera.weights(strength, method.eta_in(index)), basis)
+    weights = tuple(camera.weights(strength, method.eta_in(index)) for camera in cameras)
+    return _Objective(strength, weights, basis, strengths)
 
 
 def _data_step(
-    camera: CalibratedView, x: Tensor, objective: _Objective, penalty: float
+    method: PlugAndPlay, state: State, current: Round, objective: _Objective, penalty: float
 ) -> DataStep:
-    return BandedDataStep(
-        camera.y,
-        camera.operator,
-        objective.basis,
-        objective.weights,
-        penalty,
-        camera.mask_error(x, objective.strength),
-        camera.view.finds_dark,
-    )
+    shots = [
+        Shot(
+            camera.y,
+            camera.operator,
+            objective.basis,
+            weights,
+            penalty,
+            camera.mask_error(state.x, objective.strength),
+            camera.view.finds_dark,
+        )
+        for camera, weights in zip(current.cameras, objective.weights, strict=True)
+    ]
+    if len(shots) == 1 and not shots[0].operator.couples_lines:
+        return BandedDataStep(shots[0])
+    known = state.weighted_residual
+    return IterativeDataStep(shots, method.sweeps, None if known is None else known / penalty)
 
 
 def _denoiser(
     method: PlugAndPlay, estimate: Tensor, objective: _Objective, random: torch.Generator
 ) -> Denoiser:
-    basis, prox = objective.basis, None
-    if method.prior:
-        prox = method.prior.denoiser(estimate, objective.strength, basis, random)
+    basis, strengths, steps = objective.basis, objective.strengths, itertools.count()
+
+    @cache
+    def prox(stage: int) -> Denoiser | None:
+        prior = method.prior
+        return prior.denoiser(estimate, strengths[stage], basis, random) if prior else None
 
     def denoise(noisy: Tensor, guide: Tensor) -> Tensor:
-        clean = prox(noisy, guide) if prox else noisy
-        return basis.clipped_at_zero(clean) if method.nonnegative else clean
+        step = next(steps)
+        of_stage = prox(step * len(strengths) // method.steps)
+        clean = of_stage(noisy, guide) if of_stage else noisy
+        # Clipping costs a quarter of a step, and every other step is as good. The last is one.
+        clips = method.nonnegative and (method.steps - step) % 2
+        return basis.clipped_at_zero(clean) if clips else clean
 
     return denoise
 
@@ -179,7 +214,7 @@ def _theta_step(
     method: WithNetwork, state: State, current: Round, objective: _Objective, cube: Tensor
 ) -> NetworkState:
     assert state.network
-    camera, index = current.camera, current.index
+    camera, index = current.cameras[0], current.index
     residual = camera.view.y - state.calibrations[0].dark - camera.operator.forward(cube)
     step = ThetaStep(
         method.network,
@@ -191,33 +226,45 @@ def _theta_step(
         method.seed,
         current.random,
     )
-    target = Target(cube, residual, objective.weights, camera.operator)
+    target = Target(cube, residual, objective.weights[0], camera.operator)
     return step(state.network, target, current.tick)
 
 
-def _rounds_averaged(method: PlugAndPlay, index: int) -> int:
-    """How many of the rounds up to this one count towards the mean."""
-    return index + 1 - method.rounds + math.ceil(method.average * method.rounds)
-
-
 def _with_iterates(
-    method: PlugAndPlay, state: State, current: Round, basis: Basis, inner: InnerResult
+    method: PlugAndPlay,
+    state: State,
+    current: Round,
+    basis: Basis,
+    inner: InnerResult,
+    data: DataStep,
 ) -> State:
     mean = state.mean
     if inner.mean is not None:
-        latest = basis.to_cube(inner.mean).contiguous()
-        share = 1 / _rounds_averaged(method, current.index)
-        mean = latest if mean is None else mean.lerp(latest, share)
+        # The denoiser has the last word in each iterate, so their mean gets one more data step.
+        latest = basis.to_cube(data(inner.mean, inner.solution).z).contiguous()
+        before, now = (method.steps_averaged(current.index + done) for done in (0, 1))
+        mean = latest if mean is None else mean.lerp(latest, 1 - before / now)
     return replace(state, x=basis.to_cube(inner.u).contiguous(), mean=mean)
 
 
 @torch.no_grad()
 def _recalibrated(
-    state: State, current: Round, data: DataStep, inner: InnerResult, fitted_cube: Tensor
+    state: State,
+    current: Round,
+    data: DataStep,
+    inner: InnerResult,
+    fitted_cube: Tensor,
+    penalty: float,
 ) -> tuple[State, Figures]:
-    camera, solution = current.camera, inner.solution
-    calibration, figures = with_residual(
-        camera, fitted_cube, solution.dark, data.mask_error(solution)
+    solution, calibrations, figures = inner.solution, [], []
+    for index, (camera, shot) in enumerate(zip(current.cameras, data.shots, strict=True)):
+        mask_error = shot.mask_error(solution.multiplier[index])
+        found, fit = with_residual(camera, fitted_cube, solution.dark[index], mask_error)
+        calibrations.append(with_refined_optics(camera, found, state.x, shot.whiten, current.index))
+        figures.append(fit)
+    state = replace(
+        state,
+        calibrations=with_matched_exposures(current.cameras, calibrations, state.x),
+        weighted_residual=None if solution.change is None else penalty * solution.multiplier,
     )
-    pose = refined_pose(camera, state.x, solution.dark, data.whiten, current.index)
-    return replace(state, calibrations=(replace(calibration, pose=pose),)), figures
+    return state, {name: torch.stack([f[name] for f in figures]).mean() for name in figures[0]}

@@ -8,16 +8,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unprism.calibration import SelfCalibration, alignment
-from unprism.calibration.camera import CalibratedView, first_calibration
-from unprism.calibration.scaled_view import held_out_pixels, scale_view
+from unprism.calibration import SelfCalibration
+from unprism.calibration.camera import CalibratedView, found_operator, with_first_variance
+from unprism.calibration.first_look import first_look
+from unprism.calibration.scaled_view import held_out_pixels
 from unprism.calibration.spectrum import mean_spectrum
 from unprism.devices import require_memory
 from unprism.errors import SolveError, require
 from unprism.filters import rms
 from unprism.optics import Measurement, Operator
 from unprism.solvers.inner import Tick, no_tick
-from unprism.solvers.methods import Gap, NestedAdmm, PlugAndPlay, Settings, WithNetwork
+from unprism.solvers.methods import (
+    Gap,
+    NestedAdmm,
+    NetworkAlone,
+    PlugAndPlay,
+    Settings,
+    WithNetwork,
+)
 from unprism.solvers.network import first_network_state
 from unprism.solvers.result import Result, assess
 from unprism.solvers.rounds import Round, run_round
@@ -40,7 +48,10 @@ class Solver:
     def __init__(
         self, measurement: Measurement, settings: Settings, device: torch.device | str = "cpu"
     ) -> None:
-        require(len(measurement.views) == 1, "the solver takes one view of a scene")
+        require(
+            len(measurement.views) == 1 or not isinstance(settings, NetworkAlone),
+            "a network alone is fitted to one shot; use another preset for several",
+        )
         self.settings, self.device = settings, torch.device(device)
         subspace = settings.subspace if isinstance(settings, PlugAndPlay) else None
         if self.device.type == "cpu":
@@ -48,76 +59,81 @@ class Solver:
             rank = min(subspace.rank, bands) if subspace else bands
             require_memory(BYTES_A_VALUE * (bands + rank) * rows * cols)
         peak = measurement.peak if settings.recorded_peak else None
-        self.view = scale_view(measurement.views[0], settings.calibration, self.device, peak)
+        self.look = first_look(measurement, settings.calibration, self.device, peak)
         self.learns_spectra = bool(subspace and subspace.learn)
 
     def start(self) -> State:
-        view = self.view
-        pose = alignment.first_pose(view, self.settings.calibration)
-        operator = alignment.posed(view, pose)
+        view = self.look.views[0]
+        operator = found_operator(view.operator, self.look.calibrations[0])
         if self.settings.start == "adjoint":
-            return self._state_at(operator.adjoint(view.y), pose, operator)
+            return self._state_at(operator.adjoint(view.y))
         if not self.learns_spectra:
             flat = view.y.new_ones(operator.cube_shape[0])
-            return self._state_at(smooth_start(view, operator, flat), pose, operator)
+            return self._state_at(smooth_start(view, operator, flat))
         x = smooth_start(view, operator, mean_spectrum(view, operator))
         if may_show_narrow_spots(view):
-            x = self._smooth_or_sparse(x, pose, operator)
-        return self._state_at(x, pose, operator)
+            x = self._smooth_or_sparse(x, operator)
+        return self._state_at(x)
 
     @torch.no_grad()
-    def _smooth_or_sparse(self, smooth: Tensor, pose: Tensor, operator: Operator) -> Tensor:
+    def _smooth_or_sparse(self, smooth: Tensor, operator: Operator) -> Tensor:
         """The start from which a short solve best predicts pixels that it has not seen."""
         trial = self._holding_out(TRIAL_HOLDOUT)
         trial.settings = replace(trial.settings, rounds=TRIAL_ROUNDS, steps=TRIAL_STEPS)  # type: ignore[call-arg]
 
         def held_out_error(x: Tensor) -> float:
-            state = trial._state_at(x, pose, operator)
-            while trial._camera(state).calibrating:
+            state = trial._state_at(x)
+            while trial._calibrating(state):
                 state = trial.step(state)
             return state.history[-1]["held_out_error"]
 
-        if held_out_error(smooth) <= held_out_error(sparse_start(trial.view, operator)):
+        if held_out_error(smooth) <= held_out_error(sparse_start(trial.look.views[0], operator)):
             return smooth
-        return sparse_start(self.view, operator)
+        return sparse_start(self.look.views[0], operator)
 
     def _holding_out(self, share: float) -> "Solver":
-        """For a run on the side, which holds out this share of the pixels and moves no mask."""
+        """For a run on the side, which holds out this share of the pixels and changes no optics."""
         other = copy.copy(self)
-        held_out = held_out_pixels(self.view.valid, share)
-        options = replace(self.settings.calibration, holdout=share, align=False)
-        other.view = replace(self.view, held_out=held_out)
+        views = (
+            replace(view, held_out=held_out_pixels(view.valid, share), known=True)
+            for view in self.look.views
+        )
+        other.look = replace(self.look, views=tuple(views))
+        options = replace(self.settings.calibration, holdout=share)
         other.settings = replace(self.settings, calibration=options)
         return other
 
-    def _state_at(self, x: Tensor, pose: Tensor, operator: Operator) -> State:
-        settings, view = self.settings, self.view
-        residual = view.y - operator.forward(x)
-        network = None
+    def _state_at(self, x: Tensor) -> State:
+        settings, views, network = self.settings, self.look.views, None
         if isinstance(settings, WithNetwork):
             network = first_network_state(settings.network, settings.fit, x, self._random(-1))
+        summed_residuals = torch.stack([torch.zeros_like(view.y) for view in views]).squeeze(0)
         return State(
             round=0,
-            scale=view.scale,
+            scale=views[0].scale,
             x=x,
-            v=torch.zeros_like(view.y if isinstance(settings, Gap) else x),
+            v=summed_residuals if isinstance(settings, Gap) else torch.zeros_like(x),
             b=torch.zeros_like(x),
-            calibrations=(first_calibration(view, settings.calibration, pose, residual),),
+            calibrations=tuple(
+                with_first_variance(view, found, settings.calibration, x)
+                for view, found in zip(views, self.look.calibrations, strict=True)
+            ),
             network=network,
         )
 
     def step(self, state: State, tick: Tick = no_tick) -> State:
         """One round. `tick` is called after each inner or network step."""
         state, index = state.to(self.device), state.round
-        current = Round(index, self._camera(state), self._random(index), tick)
+        current = Round(index, self._cameras(state), self._random(index), tick)
         before = state
         state, figures = run_round(self.settings, state, current)
         options = self.settings.calibration
-        if current.camera.calibrating and options.estimate_noise and not options.holdout:
+        if self._calibrating(state) and options.estimate_noise and not options.holdout:
             # Noise shows only in pixels that are not fitted, so a run on the side leaves some out.
-            (measured,) = self._holding_out(SelfCalibration.holdout).step(before).calibrations
-            found = replace(state.calibrations[0], variance=measured.variance)
-            state = replace(state, calibrations=(found,))
+            measured = self._holding_out(SelfCalibration.holdout).step(before).calibrations
+            pairs = zip(state.calibrations, measured, strict=True)
+            found = tuple(replace(ours, variance=theirs.variance) for ours, theirs in pairs)
+            state = replace(state, calibrations=found)
         figures["estimate_rms"] = rms(state.x)
         values = torch.stack(list(figures.values())).tolist()  # one wait for the device
         record = dict(zip(figures, values, strict=True))
@@ -134,7 +150,8 @@ class Solver:
         if isinstance(self.settings, NestedAdmm) and self.settings.result == "network":
             assert state.network
             x = state.network.output
-        return Result(x * state.scale, (assess(self._camera(state), x),), state.history)
+        fits = tuple(assess(camera, x, self.look) for camera in self._cameras(state))
+        return Result(self.look.as_cube(x) * state.scale, fits, state.history)
 
     def solve(self) -> Result:
         state = self.start()
@@ -142,10 +159,14 @@ class Solver:
             state = self.step(state)
         return self.result(state)
 
-    def _camera(self, state: State) -> CalibratedView:
-        calibrating = state.round < CALIBRATING_SHARE * self.settings.rounds
-        return CalibratedView(
-            self.view, state.calibrations[0], self.settings.calibration, calibrating
+    def _calibrating(self, state: State) -> bool:
+        rounds = self.settings.rounds
+        return state.round < min(CALIBRATING_SHARE * rounds, rounds - 1)
+
+    def _cameras(self, state: State) -> tuple[CalibratedView, ...]:
+        return tuple(
+            CalibratedView(view, found, self.settings.calibration, self._calibrating(state))
+            for view, found in zip(self.look.views, state.calibrations, strict=True)
         )
 
     def _random(self, index: int) -> torch.Generator:

@@ -26,6 +26,8 @@ class State:
     calibrations: tuple[Calibration, ...]  # one for each view
     network: NetworkState | None = None
     mean: Tensor | None = None  # of the inner iterates, in the rounds that are averaged
+    # The last data step's weighted residuals w (y - Hx), from which an iterative one starts.
+    weighted_residual: Tensor | None = None
     history: tuple[dict[str, float], ...] = ()  # each round's figures
 
     def to(self, device: torch.device) -> "State":

@@ -99,6 +99,13 @@ class Geometry:
         require(fits[0] <= MAX_BANDS, f"{fits[0]} bands is past the limit of {MAX_BANDS}")
         return fits[0]
 
+    def bands_within(self, spread: int) -> int:
+        """As many bands as have room in `spread` pixels."""
+        bands = int(spread / self.step + 1e-6) + 1
+        has_exact_fit = any(self.spread(n) == spread for n in (bands - 1, bands) if n >= 1)
+        require(bands <= MAX_BANDS, f"{bands} bands is past the limit of {MAX_BANDS}")
+        return self.bands_that_span(spread) if has_exact_fit else bands
+
     def band_offsets(self, bands: int) -> tuple[float, ...]:
         """Each band's distance from the detector's top or left edge."""
         offsets = self.offsets or [self.step * band for band in range(bands)]

@@ -7,6 +7,9 @@ from unprism.optics.mask_stack import band_windows
 from unprism.optics.operator import Operator
 from unprism.optics.systems import Geometry, Shape, top_left
 
+# The share of the spread by which a snapshot may be too long or too short.
+LOOSEST_CROP = 0.4
+
 
 class Cassi:
     def mask_shape(self, cube: Shape, geometry: Geometry) -> Shape:
@@ -27,14 +30,17 @@ class Cassi:
         require(spread >= 0, f"{sizes}: the mask is the larger; are the two swapped?")
         require(snapshot[across] == mask.shape[across], f"{sizes}: they must share one side")
         require(spread or bands, f"{sizes}, so no band moved; is it --optics dual or video?")
-        bands = bands or geometry.bands_that_span(spread)
+        bands = bands or geometry.bands_within(spread)
         needed = geometry.spread(bands)
+        # The solver looks for where a loosely cropped snapshot's bands lie.
+        loosely_cropped = len(mask) == 1 and abs(spread - needed) <= LOOSEST_CROP * needed
+        fits = spread == needed or (len(mask) > 1 and spread == 0 and needed < snapshot[axis])
         require(
-            spread == needed or (len(mask) > 1 and spread == 0 and needed < snapshot[axis]),
+            fits or loosely_cropped,
             f"{sizes}, but {bands} bands spread over {needed} px; check --step and --optics",
         )
         size = list(snapshot)
-        size[axis] -= needed
+        size[axis] -= needed if fits else spread
         return bands, size[0], size[1]
 
     def operator(self, cube: Shape, mask: Tensor, geometry: Geometry) -> Operator:

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -31,25 +32,29 @@ class Tiles:
         require(self.sizes and all(2 <= s <= 32 for s in self.sizes), "sizes must be 2 to 32")
         require(self.grids >= 1 and self.colours >= 1, "grids and colours must be at least 1")
 
+    def wiener(self, size: int, strength: float, like: Tensor) -> Wiener:
+        return Wiener(size, self.tilt, strength, like)
+
     def denoiser(
         self, estimate: Tensor, strength: float, basis: Basis, random: torch.Generator
     ) -> Denoiser:
-        wieners = {size: Wiener(size, self.tilt, strength, estimate) for size in self.sizes}
+        wiener = cache(lambda size: self.wiener(size, strength, estimate))
         colours, sizes = min(self.colours, len(estimate)), itertools.cycle(self.sizes)
 
         def shrink(noisy: Tensor, guide: Tensor, size: int) -> Tensor:
             down, right = torch.randint(size, (2,), generator=random).tolist()
             grid = tiling(size, (down, right), estimate)
             noisy, guide = grid.cut(noisy), grid.cut(guide)
-            guide -= guide.mean(1, keepdim=True)
+            means, guide_means = noisy.mean(1, keepdim=True), guide.mean(1, keepdim=True)
+            guide -= guide_means
             axes = leading_axes(guide.mT @ guide, colours)
-            kept = wieners[size](axes @ noisy.mT, axes @ guide.mT)
-            return grid.paste(torch.baddbmm(noisy.mean(1, keepdim=True), kept.mT, axes))
+            kept, means = wiener(size)(axes @ noisy.mT, axes @ guide.mT, means, guide_means)
+            return grid.paste(torch.baddbmm(means, kept.mT, axes))
 
         def denoise(noisy: Tensor, guide: Tensor) -> Tensor:
             total = shrink(noisy, guide, next(sizes))
             for _ in range(self.grids - 1):
                 total = total + shrink(noisy, guide, next(sizes))
-            return total / self.grids
+            return total / self.grids if self.grids > 1 else total
 
         return denoise

@@ -1,0 +1,311 @@
+"""Fits the prism to a light profile: the bands that are lit, their step, bow, tilt and blur."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unprism.calibration.band_range import band_offsets, lit_ends
+from unprism.calibration.least_squares import solve_within
+from unprism.calibration.light_profile import SIDE, LightProfile
+from unprism.calibration.pattern import REACH
+from unprism.optics import Operator
+from unprism.optics.bench import Bench
+from unprism.optics.smear import gaussian, split
+from unprism.optics.warp import shift_matrix
+
+# The step may be off by this share, and the bow may be this many pixels.
+LARGEST_STRETCH, LARGEST_BOW = 0.07, 1.8
+# Where the profile cannot tell, a step that is off by this share is as likely as another count.
+STRETCH_OF_ONE_COUNT = 0.034
+# The search's grid, in pixels. The fit that follows finds its way from half of that.
+END_GRID, BOW_GRID = 0.25, 0.3
+# χ² that another band count must gain, and that an error must reach to be believed.
+COUNT_COST, BELIEVED = 6.0, 25.0
+# Smaller errors than these cost under 0.1 dB, and a scene's own detail can mimic them.
+SMALLEST = {
+    "stretch": 0.12,
+    "bow": 0.08,
+    "tilt": 0.07,
+    "between": 0.2,
+    "defocus": 0.12,
+    "move": 0.1,
+}
+# The mask's own move is fitted too, so that it is not taken for an error of the prism.
+GROUPS = {
+    "move": ("along", "across", "softness"),
+    "stretch": ("stretch",),
+    "bow": ("bow",),
+    "tilt": ("tilt",),
+    "between": ("between",),
+    "defocus": ("defocus_first", "defocus_middle", "defocus_last"),
+}
+BOUNDS = {"softness": (0, 1), "between": (0, 1)} | dict.fromkeys(GROUPS["defocus"], (0, 6))
+# Above this the comb is gone, and what is left of it is noise.
+CONTINUOUS = 0.8
+DIFFERENCE_STEP, LONGEST_STEP, CONVERGED, MOST_ITERATIONS = 0.03, 0.5, 0.015, 8
+# Contrast is no linear function of the light, which bends the profile's zero line a little.
+BASELINE_DEGREE = 2
+# The mean spectrum is taken to change by at least this share of its level from band to band.
+LEAST_ROUGHNESS = 0.05
+Parameters = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Prism:
+    """Band k of `count` lands at `origin` + the nominal offset k, but for the bench's errors."""
+
+    origin: int
+    count: int
+    bench: Bench
+    sees_an_end: bool  # of the spectrum; without one the count is the nominal one
+
+
+@dataclass(frozen=True)
+class _Guess:
+    origin: int
+    count: int
+    parameters: Parameters
+    line: int = 0  # of the first band, from the profile's middle line
+
+
+def fit_prism(profile: LightProfile, nominal: Operator) -> Prism:
+    relative = [abs(offset - nominal.offsets[0]) for offset in nominal.offsets]
+    fitter = _Fitter(profile, relative)
+    fits = [fitter.fitted(guess) for guess in fitter.guesses()]
+    guess, _ = min(fits, key=lambda fit: fit[1])
+    errors = {name: value for name, value in guess.parameters.items() if name in asdict(Bench())}
+    count, bench = guess.count, Bench(**errors)
+    if bench.between > CONTINUOUS and fitter.ends == (None, None):
+        bench = replace(bench, between=1.0, bow=0.0, stretch=0.0)
+    elif bench.between > CONTINUOUS:
+        # Without a comb only the ends show, so the bands between them are the likeliest ones.
+        span = band_offsets(relative, count)[-1] + bench.stretch
+        stretches = {
+            n: span - band_offsets(relative, n)[-1] for n in range(max(count - 2, 2), count + 3)
+        }
+        count = min(stretches, key=lambda n: float(fitter.prior_cost(n, stretches[n])))
+        bench = replace(bench, between=1.0, bow=0.0, stretch=stretches[count])
+    origin = guess.origin + round(guess.parameters.get("along", 0.0))
+    return Prism(origin, count, bench, fitter.ends != (None, None))
+
+
+@dataclass(frozen=True, eq=False)
+class _Fitter:
+    profile: LightProfile
+    nominal: list[float]  # each band's distance from the first
+
+    @property
+    def step(self) -> float:
+        return self.nominal[-1] / (len(self.nominal) - 1)
+
+    @cached_property
+    def ends(self) -> tuple[float | None, float | None]:
+        return lit_ends(self.profile, self.nominal[-1], self.step)
+
+    @cached_property
+    def baseline(self) -> Tensor:
+        place = torch.linspace(-1, 1, len(self.profile.places), dtype=torch.float64)
+        return place[:, None] ** torch.arange(BASELINE_DEGREE + 1)
+
+    @cached_property
+    def whitener(self) -> Tensor:
+        """It also removes each line's baseline, and scales the errors to about one."""
+        baselines = torch.block_diag(*[self.baseline] * len(self.profile.lines))
+        return _without(self.profile.whitener, baselines) / self.profile.chance**0.5
+
+    @cached_property
+    def smoothness(self) -> float:
+        """The weight of the spectrum's differences: one over the size that they have here."""
+        width = max(1, round(self.step))
+        bands = self.profile.along.unfold(0, width, width).sum(1)
+        level = bands.square().sum() / bands.abs().sum()
+        changes = bands.diff().abs().sort().values[:-2]  # without the range's two ends
+        return 1 / float(max(changes.square().mean().sqrt(), LEAST_ROUGHNESS * level))
+
+    def misfit(self, bands: Tensor, target: Tensor) -> Tensor:
+        """What whitened (..., value, band) columns leave of a target, with a smooth spectrum."""
+        differences = self.smoothness * torch.eye(bands.shape[-1]).to(bands).diff(dim=0)
+        normal = bands.mT @ bands + differences.T @ differences + 1e-6 * self.smoothness**2
+        spectrum = torch.linalg.solve(normal, bands.mT @ target[:, None])
+        return torch.cat([target[:, None] - bands @ spectrum, differences @ spectrum], -2)[..., 0]
+
+    def prior_cost(self, count: int, stretch: Tensor | float) -> Tensor | float:
+        share = stretch / band_offsets(self.nominal, count)[-1]
+        return COUNT_COST * ((count != len(self.nominal)) + (share / STRETCH_OF_ONE_COUNT) ** 2)
+
+    def guesses(self) -> Iterator[_Guess]:
+        """The best comb on a grid, and the best continuous spectrum if it comes near."""
+        span, (first, last) = self.nominal[-1], self.ends
+        # An end that does not show is where it should be, or a whole range from the other.
+        starts = _grid([0, (last or span) - span] if first is None else [first], 1, 0.5)
+        ends = _grid([span, span + (first or 0)], REACH, END_GRID)
+        ends = ends if last is None else _grid([last], 1.25, END_GRID)
+        bows = BOW_GRID * torch.arange(
+            -round(LARGEST_BOW / BOW_GRID), round(LARGEST_BOW / BOW_GRID) + 1
+        )
+        combs = self._best_on_grid(torch.cartesian_prod(starts, ends, bows), 0.0)
+        flat = self._best_on_grid(torch.cartesian_prod(starts, ends, torch.zeros(1)), 1.0)
+        ranked = sorted([combs, flat], key=lambda entry: entry[1])
+        yield from (guess for guess, cost in ranked if cost < ranked[0][1] + 4 * BELIEVED)
+
+    def _best_on_grid(self, grid: Tensor, between: float) -> tuple[_Guess, float]:
+        profile, nominal_count, found = self.profile, len(self.nominal), []
+        whitener = _without(torch.linalg.cholesky(profile.normal(1)).T, self.baseline)
+        whitener = (whitener / profile.chance**0.5).float()
+        target, places = whitener @ profile.along.float(), profile.places.float()
+        likely = round(float((grid[:, 1] - grid[:, 0]).mean()) / self.step) + 1
+        sees_an_end = self.ends != (None, None)
+        for count in range(max(likely - 3, 2), likely + 4) if sees_an_end else [nominal_count]:
+            offsets = torch.tensor(band_offsets(self.nominal, count), dtype=torch.float32)
+            stretch = grid[:, 1] - grid[:, 0] - offsets[-1]
+            possible = stretch.abs() <= LARGEST_STRETCH * offsets[-1]
+            if not possible.any():
+                continue
+            (start, _, bow), stretch = grid[possible].T, stretch[possible]
+            share = offsets / offsets[-1]
+            at = start[:, None] + offsets + stretch[:, None] * share
+            at = at + bow[:, None] * 4 * share * (1 - share)
+            width = max(self.step * between, 1.0)
+            teeth = (1 - (places[:, None] - at[:, None]).abs() / width).clamp(min=0) / width
+            costs = self.misfit(whitener @ teeth, target).square().sum(1)
+            costs = costs + self.prior_cost(count, stretch) + COUNT_COST * (start % 1 > 0)
+            best = int(costs.argmin())
+            parameters = {
+                "along": float(start[best] % 1),
+                "stretch": float(stretch[best]),
+                "bow": float(bow[best]),
+                "between": between,
+            }
+            found.append((_Guess(math.floor(start[best]), count, parameters), float(costs[best])))
+        return min(
+            found, key=lambda entry: entry[1], default=(_Guess(0, nominal_count, {}), math.inf)
+        )
+
+    def residual(self, guess: _Guess) -> Tensor:
+        profile, values = self.profile, guess.parameters
+        along, across, softness = (values.get(name, 0.0) for name in GROUPS["move"])
+        bench = Bench(**{name: values[name] for name in values if name not in GROUPS["move"]})
+        offsets = band_offsets(self.nominal, guess.count)
+        operator = bench.dispersed(Operator(torch.empty(1, 1, 1), offsets))
+        start = guess.origin - operator.canvas_margins[0] - round(float(profile.places[0]))
+        places, lines = len(profile.places), len(profile.lines)
+        on_places, on_lines = np.zeros((places, guess.count)), np.zeros((lines, guess.count))
+        for band, taps in enumerate(operator.taps):
+            for offset, share in taps:
+                if 0 <= start + offset < places:
+                    on_places[start + offset, band] = share
+            smear = operator.smear
+            for move, share in split(smear.lateral[band] if smear else 0).items():
+                for shift, tap in gaussian(smear.blur[band] if smear else 0).items():
+                    if abs(guess.line + move + shift) <= SIDE:
+                        on_lines[SIDE + guess.line + move + shift, band] += share * tap
+        moved_places = shift_matrix(places, along, softness) @ torch.from_numpy(on_places)
+        moved_lines = shift_matrix(lines, across, softness) @ torch.from_numpy(on_lines)
+        bands = (moved_lines[:, None] * moved_places).flatten(0, 1)
+        return self.misfit(self.whitener @ bands, self.whitener @ profile.light.flatten())
+
+    def fitted(self, guess: _Guess) -> tuple[_Guess, float]:
+        """With only the errors that the profile bears out, and its cost as a χ²."""
+        first, last = self._lateral_ends(guess)
+        lateral = {"across": first - round(first), "tilt": last - first}
+        guess = replace(guess, line=round(first), parameters=guess.parameters | lateral)
+        guess, jacobian, residual = self._descended(guess, list(GROUPS))
+        variance = max(float(residual.square().mean()), 0.1)
+        groups = _believed(guess.parameters, jacobian.T @ jacobian / variance)
+        kept = {name: guess.parameters[name] for name in _names(groups)}
+        if "move" not in groups:
+            along, across = (round(guess.parameters[name]) for name in ("along", "across"))
+            guess = replace(guess, origin=guess.origin + along, line=guess.line + across)
+        guess, _, residual = self._descended(replace(guess, parameters=kept), groups)
+        cost = float(residual.square().sum()) / variance
+        cost += float(self.prior_cost(guess.count, guess.parameters.get("stretch", 0.0)))
+        # Half a pixel's move also flattens the comb, but any real prism gives continuous light.
+        return guess, cost + COUNT_COST * (len(set(groups) - {"between"}) + ("move" in groups))
+
+    def _lateral_ends(self, guess: _Guess) -> tuple[float, float]:
+        """Where a straight line through the light's centre lies at the first and the last band."""
+        light = self.profile.light[SIDE - 2 : SIDE + 3]
+        share = (self.profile.places - guess.origin) / band_offsets(self.nominal, guess.count)[-1]
+        along = light.sum(0).clamp(min=0) * ((share >= 0) & (share <= 1))
+        regressors = torch.stack([along * (1 - share), along * share])
+        normal = regressors @ regressors.T
+        # The ridge levels the line if all the light is at one place.
+        normal += 0.01 * normal.trace() * torch.tensor([[1, -1], [-1, 1]]) + 1e-12 * torch.eye(2)
+        moments = torch.arange(-2.0, 3).double() @ light
+        first, last = torch.linalg.solve(normal, regressors @ moments).clamp(-2, 2).tolist()
+        return first, last
+
+    def _descended(self, guess: _Guess, groups: list[str]) -> tuple[_Guess, Tensor, Tensor]:
+        """Gauss-Newton. It also returns the last Jacobian and residual."""
+        names = _names(groups)
+        values = torch.tensor([guess.parameters.get(name, 0.0) for name in names]).double()
+        bounds = [BOUNDS.get(name, (-math.inf, math.inf)) for name in names]
+        lowest, highest = torch.tensor(bounds).double().view(-1, 2).T
+
+        def at(values: Tensor) -> _Guess:
+            return replace(guess, parameters=dict(zip(names, values.tolist(), strict=True)))
+
+        residual = self.residual(at(values))
+        jacobian = residual.new_zeros(len(residual), 0)
+        for _ in range(MOST_ITERATIONS if names else 0):
+            steps = DIFFERENCE_STEP * torch.where(values < highest, 1.0, -1.0)
+            columns = [residual - self.residual(at(values + step)) for step in steps.diag()]
+            jacobian = torch.stack(columns, 1) / steps
+            # The ridge keeps still what the profile says nothing about.
+            normal = jacobian.T @ jacobian + torch.eye(len(names)) / LONGEST_STEP**2
+            room = [
+                (bound - values).clamp(-LONGEST_STEP, LONGEST_STEP) for bound in (lowest, highest)
+            ]
+            change = solve_within(normal, jacobian.T @ residual, *room)
+            for tried in (change, change / 3):
+                trial = self.residual(at(values + tried))
+                if gain := max(float(residual.square().sum() - trial.square().sum()), 0):
+                    values, residual = values + tried, trial
+                    break
+            if gain < COUNT_COST / 3 or change.abs().max() < CONVERGED:
+                break
+        return at(values), jacobian, residual
+
+
+def _grid(centres: list[float], reach: float, spacing: float) -> Tensor:
+    around = torch.arange(-reach, reach + spacing / 2, spacing)
+    return torch.cat([around + round(centre) for centre in centres]).unique()
+
+
+def _names(groups: list[str]) -> list[str]:
+    return [name for group in groups for name in GROUPS[group]]
+
+
+def _believed(parameters: Parameters, precision: Tensor) -> list[str]:
+    """Wald tests: the weakest group is set to zero, and the others follow, until all pass."""
+    groups, names = list(GROUPS), _names(list(GROUPS))
+    values = torch.tensor([parameters[name] for name in names]).double()
+    for name in ("along", "across"):
+        values[names.index(name)] -= round(parameters[name])
+    values[names.index("softness")] = 0
+    covariance = torch.linalg.inv(precision + torch.eye(len(names)) / LARGEST_BOW**2)
+    while groups:
+        scores = {}
+        for group in groups:
+            index = [names.index(name) for name in GROUPS[group]]
+            pull = torch.linalg.solve(covariance[index][:, index], values[index])
+            size = float(values[index].abs().max()) / SMALLEST[group]
+            scores[group] = min(float(pull @ values[index]) / BELIEVED, size**2)
+        weakest = min(scores, key=scores.__getitem__)
+        if scores[weakest] >= 1:
+            break
+        index = [names.index(name) for name in GROUPS[weakest]]
+        gain = torch.linalg.solve(covariance[index][:, index], covariance[index]).T
+        values, covariance = values - gain @ values[index], covariance - gain @ covariance[index]
+        groups.remove(weakest)
+    return groups
+
+
+def _without(whitener: Tensor, nuisance: Tensor) -> Tensor:
+    directions = torch.linalg.qr(whitener @ nuisance).Q
+    return whitener - directions @ (directions.T @ whitener)

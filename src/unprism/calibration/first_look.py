@@ -1,0 +1,80 @@
+"""From a measurement to what its solve starts from: scaled views, and their first calibrations."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unprism.calibration.findings import Calibration
+from unprism.calibration.options import SelfCalibration
+from unprism.calibration.scaled_view import ScaledView, scale_view
+from unprism.calibration.survey import Survey, survey
+from unprism.errors import about, require
+from unprism.optics import Measurement
+
+
+@dataclass(frozen=True, eq=False)
+class FirstLook:
+    """The solve has the bands that are lit. The first of them is the cube's `first_band`."""
+
+    views: tuple[ScaledView, ...]
+    calibrations: tuple[Calibration, ...]
+    first_band: int
+    cube_bands: int
+
+    def band_changes(self) -> dict[str, float]:
+        """At each end, the cube's bands that got no light, or the lit ones that it lacks."""
+        lit, changes = len(self.views[0].operator.offsets), dict[str, float]()
+        for end, count in (
+            ("first", self.first_band),
+            ("last", self.cube_bands - self.first_band - lit),
+        ):
+            if count:
+                changes[f"{'spare' if count > 0 else 'cut'}_bands_{end}"] = abs(count)
+        return changes
+
+    def as_cube(self, x: Tensor) -> Tensor:
+        """Without the bands that the crop cut off, and with dark ones where it left room."""
+        after = self.cube_bands - self.first_band - len(x)
+        return F.pad(x, (0, 0, 0, 0, self.first_band, after)) if self.first_band or after else x
+
+
+def first_look(
+    measurement: Measurement, options: SelfCalibration, device: torch.device, peak: float | None
+) -> FirstLook:
+    first, views, calibrations = None, list[ScaledView](), []
+    for index, shot in enumerate(measurement.views):
+        with about(f"shot {index + 1}") if index else nullcontext():
+            require(
+                shot.operator.cube_shape == measurement.cube_shape
+                and shot.y.shape == measurement.views[0].y.shape,
+                "it has another size than the first",
+            )
+            view = scale_view(shot, options, device, peak)
+            found = survey(view, options, first)
+            if found.operator.offsets != shot.operator.offsets:
+                lit = found.operator.with_mask(shot.operator.mask)
+                view = scale_view(replace(shot, operator=lit), options, device, peak)
+        first = first or found
+        views.append(view)
+        calibrations.append(_calibration(view, found, views[0]))
+    assert first
+    return FirstLook(tuple(views), tuple(calibrations), first.first_band, measurement.cube_shape[0])
+
+
+def _calibration(view: ScaledView, found: Survey, first: ScaledView) -> Calibration:
+    """Each view is in units of its own, which its exposure makes up for."""
+    both = view.valid & first.valid
+    light, first_light = (
+        (v.brightness * v.operator.flat_field())[both].sum() / v.operator.mask.mean()
+        for v in (view, first)
+    )
+    return Calibration(
+        pose=found.pose,
+        dark=view.y.new_full((1,), view.first_dark),
+        variance=torch.full_like(view.y, view.declared_variance),
+        bench=found.bench,
+        exposure=1.0 if view is first else float(light / first_light),
+    )

@@ -1,0 +1,93 @@
+"""Where on the detector the light of one point of the mask lands, read from the snapshot alone.
+
+The snapshot's contrast is regressed on the mask at every whole-pixel offset, along the dispersion
+and across it. The result is a picture of the scene's mean spectrum as the prism draws it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from unprism.calibration.pattern import REACH, Pattern, detail
+from unprism.filters import blur
+from unprism.optics import Operator
+
+# Offsets are taken this many pixels past the detector's ends, and to each side of the best line.
+MARGIN, SIDE = 10, 3
+# As a share of the diagonal: a blurred mask says little about the finest ripples of a profile.
+RIDGE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class LightProfile:
+    """Normal equations over (line, place), on the CPU. Places count from the first band's own."""
+
+    places: Tensor
+    lines: Tensor
+    projection: Tensor
+    autocorrelation: (
+        Tensor  # of the mask's detail, by (lines apart, places apart), from the most negative
+    )
+    chance: float  # what one regressor explains of noise, roughly
+
+    def normal(self, lines: int) -> Tensor:
+        line, place = torch.cartesian_prod(torch.arange(lines), torch.arange(len(self.places))).T
+        middle = [size // 2 for size in self.autocorrelation.shape]
+        matrix = self.autocorrelation[
+            line[:, None] - line + middle[0], place[:, None] - place + middle[1]
+        ]
+        return matrix + RIDGE * matrix[0, 0] * torch.eye(len(matrix))
+
+    @cached_property
+    def whitener(self) -> Tensor:
+        """Times a flat profile, it gives values whose errors are independent and alike."""
+        return torch.linalg.cholesky(self.normal(len(self.lines))).T
+
+    @cached_property
+    def light(self) -> Tensor:
+        solved = torch.cholesky_solve(self.projection.reshape(-1, 1), self.whitener, upper=True)
+        return solved.view_as(self.projection)
+
+    @property
+    def along(self) -> Tensor:
+        """The light at each place, from the three middle lines."""
+        return self.light[SIDE - 1 : SIDE + 2].sum(0)
+
+    @property
+    def evidence(self) -> float:
+        """What the profile explains, over what as many regressors would by chance."""
+        return float((self.light * self.projection).mean()) / self.chance
+
+
+def light_profile(pattern: Pattern, y: Tensor, operator: Operator) -> LightProfile:
+    """y has no dark level. The operator's bands share their mask."""
+    # Where noise drowns the light, the contrast shows nothing of the mask.
+    signal = blur(y, 3.0).clamp(min=0) * pattern.gain
+    trust = (signal / signal.square().mean().sqrt()).clamp(max=1.5)
+    contrast, mask = (
+        picture.movedim(operator.axis, -1).cpu().float()
+        for picture in (pattern.contrast * trust, detail(operator.mask[0]))
+    )
+    spread, reach = contrast.shape[1] - mask.shape[1], REACH + SIDE
+    first, last = -MARGIN, max(spread, round(max(operator.offsets))) + MARGIN
+    size = len(mask) + 2 * reach, max(contrast.shape[1], mask.shape[1]) + last - first
+    spectrum = torch.fft.rfft2(mask, size)
+    correlation = torch.fft.irfft2(torch.fft.rfft2(contrast, size) * spectrum.conj(), size)
+    autocorrelation = torch.fft.irfft2(spectrum.abs().square(), size)
+
+    offsets, moves = torch.arange(first, last + 1), torch.arange(-REACH, REACH + 1)
+    best = moves[correlation[moves][:, offsets].clamp(min=0).square().sum(1).argmax()]
+    lines, sign = best + torch.arange(-SIDE, SIDE + 1), 1
+    if operator.offsets[-1] < operator.offsets[0]:
+        offsets, sign = offsets.flip(0), -1
+    lines_apart = torch.arange(-2 * SIDE, 2 * SIDE + 1)
+    places_apart = sign * torch.arange(first - last, last - first + 1)
+    return LightProfile(
+        places=sign * (offsets - operator.offsets[0]).double(),
+        lines=lines,
+        projection=correlation[lines][:, offsets].double(),
+        autocorrelation=autocorrelation[lines_apart][:, places_apart].double(),
+        chance=float(contrast.square().mean()),
+    )

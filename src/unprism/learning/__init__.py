@@ -1,0 +1,1 @@
+"""Training the learnt prior, on generated scenes and cameras or on a lab's own."""

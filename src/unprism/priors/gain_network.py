@@ -1,0 +1,84 @@
+"""A small trained network that corrects the Wiener gain of each coefficient of a tile."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from unprism.priors.shrinkage import TileCosines, Wiener
+
+COLOURS, WIDTH = 4, 24
+# It is told a strength's ratio to this one, within the range that it was trained on.
+USUAL_STRENGTH, WEAKEST, STRONGEST = 0.06, 0.02, 0.4
+# The share of the guide's own coefficient that it may add.
+FROM_GUIDE = 0.3
+
+
+class GainNetwork(nn.Module):
+    """It sees each frequency of all colours at once, and a summary of the whole tile.
+
+    Nothing in it depends on the camera, the band count or the basis. It starts as plain Wiener
+    shrinkage, and its gains are bounded whatever its weights are.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setting = nn.Sequential(
+            nn.Linear(7, 32), nn.SiLU(), nn.Linear(32, WIDTH + 2 * COLOURS)
+        )
+        self.hidden = nn.Linear(3 * COLOURS, WIDTH, bias=False)
+        self.output = nn.Linear(WIDTH, 2 * COLOURS, bias=False)
+        self.summary = nn.Linear(WIDTH + 2, WIDTH)
+        self.tile_output = nn.Linear(WIDTH, 2 * COLOURS + 1, bias=False)
+
+    @torch.no_grad()
+    def reset(self, random: torch.Generator) -> None:
+        for layer in (self.setting[0], self.setting[2], self.hidden, self.summary):
+            for values in layer.parameters():
+                values.normal_(0, next(layer.parameters()).shape[1] ** -0.5, generator=random)
+        for values in (self.output.weight, self.tile_output.weight):
+            values.zero_()
+        for values in self.setting[2].parameters():
+            values[WIDTH:] = 0
+
+
+class LearntWiener(Wiener):
+    """For tiles of one size, at one strength."""
+
+    def __init__(
+        self, network: GainNetwork, size: int, tilt: float, strength: float, like: Tensor
+    ) -> None:
+        super().__init__(size, tilt, strength, like)
+        self.network, self.strength = network, strength
+        down, across = (part.to(like) for part in TileCosines.frequencies(size))
+        told = math.log(min(max(strength, WEAKEST), STRONGEST) / USUAL_STRENGTH)
+        constants = like.new_tensor([math.log(size / 10), told]).expand(size**2, 2)
+        place = [(torch.hypot(down, across) + 0.1).log() + 1, 3 * down - 1.5, 3 * across - 1.5]
+        place += [(down == 0).to(like), (across == 0).to(like)]
+        biases = network.setting(torch.cat([torch.stack(place, 1), constants], 1))[..., None]
+        self.hidden_bias, self.output_bias = biases.split([WIDTH, 2 * COLOURS], 1)
+
+    def shrunk(
+        self, noisy: Tensor, guide: Tensor, means: Tensor, guide_means: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        network, count, unit = self.network, len(noisy), self.strength**2
+        powers, guide_powers = noisy.square(), guide.square()
+        log_ratio = self.ratio(guide_powers).add_(1e-4).log_()
+        agreement = noisy * guide / (powers + guide_powers).add_(0.5 * unit)
+        features = torch.cat([log_ratio, powers.div(unit).add_(0.1).log_(), agreement], 1)
+        scales = noisy.new_tensor([0.3, 0.3, 2.0]).repeat_interleave(COLOURS)
+        weights = (network.hidden.weight * scales).expand(count, -1, -1)
+        hidden = torch.baddbmm(self.hidden_bias, weights, features).relu_()
+
+        move = means - guide_means
+        levels = torch.cat(
+            [move.square().sum(2) * (count / unit) + 0.01, guide_means.square().sum(2) + 1e-3], 1
+        )
+        summary = network.summary(torch.cat([hidden.mean(0).T, 0.3 * levels.log()], 1)).relu_()
+        of_tile, onwards = network.tile_output(summary).split([2 * COLOURS, 1], 1)
+        weights = network.output.weight.expand(count, -1, -1)
+        more, of_guide = torch.baddbmm(self.output_bias + of_tile.T, weights, hidden).chunk(2, 1)
+        gains = log_ratio.add(more, alpha=2).sigmoid_()
+        kept = (noisy * gains).addcmul_(guide, F.hardtanh(of_guide), value=FROM_GUIDE)
+        return kept, means.addcmul(move, onwards.tanh()[..., None])

@@ -1,0 +1,53 @@
+"""`tiles`, with gains that a small trained network corrects."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unprism.errors import require
+from unprism.priors import weights as stored
+from unprism.priors.basis import Basis
+from unprism.priors.gain_network import COLOURS, GainNetwork, LearntWiener
+from unprism.priors.regularizers import Denoiser
+from unprism.priors.regularizers.tiles import Tiles
+from unprism.priors.shrinkage import Wiener
+
+
+@dataclass(frozen=True)
+class LearntTiles(Tiles):
+    """`weights` is a file that `unprism train` wrote, or None for the shipped one.
+
+    `digest` is always that of the file, so that results and keys record it.
+    """
+
+    sizes: tuple[int, ...] = (16, 8, 6)
+    grids: int = 1
+    weights: Path | None = None
+    digest: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.colours == COLOURS, f"the network was trained for {COLOURS} colours")
+        object.__setattr__(self, "digest", stored.read(self.weights).digest)
+
+    def network(self, like: Tensor) -> GainNetwork:
+        return stored.read(self.weights).network(like.device, like.dtype)
+
+    def wiener(self, size: int, strength: float, like: Tensor) -> Wiener:
+        return LearntWiener(self.network(like), size, self.tilt, strength, like)
+
+    def denoiser(
+        self, estimate: Tensor, strength: float, basis: Basis, random: torch.Generator
+    ) -> Denoiser:
+        bands = len(estimate)
+        if bands >= COLOURS:
+            return super().denoiser(estimate, strength, basis, random)
+
+        def padded(z: Tensor) -> Tensor:
+            return F.pad(z, (0, 0, 0, 0, 0, COLOURS - bands))
+
+        denoise = super().denoiser(padded(estimate), strength, basis, random)
+        return lambda noisy, guide: denoise(padded(noisy), padded(guide))[:bands]
