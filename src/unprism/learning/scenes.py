@@ -147,9 +147,8 @@ def _add_object(surface: _Surface, style: _Style, radius: float, random: Generat
     centre = random.uniform(0, surface.shading.shape)
     reach = 1.6 * radius  # takes in a box's corners and a ball's shadow
     near = tuple(slice(max(0, int(at - reach)), int(at + reach) + 1) for at in centre)
-    rows: Array
-    cols: Array
-    rows, cols = np.indices(surface.shading[near].shape, np.float32)
+    places: Array = np.indices(surface.shading[near].shape, np.float32)
+    rows, cols = places[0], places[1]
     down, right = rows + float(near[0].start - centre[0]), cols + float(near[1].start - centre[1])
     is_box = random.random() < style.box_share
     if not is_box:

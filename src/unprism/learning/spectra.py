@@ -50,7 +50,7 @@ def line_lamp(bands: int, random: Generator) -> Array:
     index, lamp = np.arange(bands), np.full(bands, random.choice([0, 0, 0.05, 0.3]))
     for _ in range(random.integers(1, 6)):
         width = random.choice([0.1, 0.1, 0.7, 1.3])
-        lamp = lamp + random.uniform(0.3, 1) * peak(index, random.integers(bands), width)
+        lamp = lamp + random.uniform(0.3, 1) * peak(index, int(random.integers(bands)), width)
     return lamp
 
 

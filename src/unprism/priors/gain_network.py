@@ -37,8 +37,8 @@ class GainNetwork(nn.Module):
         for layer in (self.setting[0], self.setting[2], self.hidden, self.summary):
             for values in layer.parameters():
                 values.normal_(0, next(layer.parameters()).shape[1] ** -0.5, generator=random)
-        for values in (self.output.weight, self.tile_output.weight):
-            values.zero_()
+        self.output.weight.zero_()
+        self.tile_output.weight.zero_()
         for values in self.setting[2].parameters():
             values[WIDTH:] = 0
 
