@@ -33,6 +33,8 @@ noise:
   # faint: { sigma: 0.05 }      # Gaussian, in the snapshot's units
   # shot: { bits: 11 }
   # blind: { snr: 30, declare: false }  # the solver is not told the level
+  # bench: { snr: 40, true_step: 1.97, tilt: 0.5 }  # errors that the solver is not told; also bow,
+  #   continuous, blur, end_blur, mask_shift, mask_level, spare and hot_pixels, as for `simulate`
 
 methods:
   default:

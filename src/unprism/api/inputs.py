@@ -22,6 +22,8 @@ LARGEST_TRANSMISSION = 2.0
 DEEPEST_NOISE = 0.25
 LIST_READERS = {
     "offsets": read_numbers,
+    "mask_shift": read_numbers,
+    "spare": read_numbers,
     "wavelengths": read_wavelengths,
     "resample": read_wavelengths,
 }

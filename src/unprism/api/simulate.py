@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import torch
 import xarray
 
+from unprism.api.bench_errors import BenchErrors
 from unprism.api.capture import snapshot_dataset
 from unprism.api.geometry import GeometryRequest, resolve_geometry
 from unprism.api.inputs import mask_tensor
@@ -23,6 +24,7 @@ class Simulation:
     noise: Noise = field(default_factory=Noise)
     seed: int = 0  # of the noise
     mask_seed: int = 0
+    bench: BenchErrors = field(default_factory=BenchErrors)
 
     def __post_init__(self) -> None:
         seeds = (self.seed, self.mask_seed)
@@ -48,10 +50,13 @@ class Simulation:
                 aperture = random_mask(geometry.optics.mask_shape(shape, geometry), self.mask_seed)
             operator = geometry.optics.operator(shape, aperture, geometry)
             require(operator.mask.max() > 0, "the mask is black where it covers the scene")
-            check_size(operator.detector_shape)
-        clean = torch.stack([operator.forward(frames) for frames in x.split(bands)])
+            true_operator = self.bench.true_operator(operator)
+            check_size(true_operator.detector_shape)
+        clean = torch.stack([true_operator.forward(frames) for frames in x.split(bands)])
         peak = max(1.0, float(x.max()))
         y, sigma = self.noise.apply(clean, bands, peak, self.seed)
+        y = self.bench.with_hot_pixels(y, self.seed)
+        operator = operator.with_mask(self.bench.photograph(operator.mask))
         attrs = {
             "scene": scene.name,
             "simulation": describe(self) | {"geometry": describe(geometry)},

@@ -20,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 
+from unprism.api.bench_errors import BenchErrors
 from unprism.api.geometry import GeometryRequest
 from unprism.api.inputs import gather
 from unprism.errors import InputError, about, require
@@ -163,18 +164,20 @@ class Mask(Section):
 
 
 class NoiseLevel(Section):
-    """The keys of `noise` stand beside `declare`, which tells the solver the level."""
+    """The keys of `noise` and `bench` stand beside `declare`, which tells the solver the level."""
 
     noise: InstanceOf[Noise]
+    bench: InstanceOf[BenchErrors]
     declare: bool = True
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        return [*_field_names(Noise), "declare"]
+        return [*_field_names(Noise), *_field_names(BenchErrors), "declare"]
 
     @classmethod
     def group_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return {"noise": gather(Noise, values), "declare": values.get("declare", True)}
+        parts = {"noise": gather(Noise, values), "bench": gather(BenchErrors, values)}
+        return parts | {"declare": values.get("declare", True)}
 
 
 class ExternalMethod(Section):

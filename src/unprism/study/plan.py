@@ -105,10 +105,13 @@ class _Planner:
         for scene, mask, level, seed in product(
             scenes, self._wanted("mask", masks), self._wanted("noise", levels), self.seeds
         ):
-            noise = levels[level].noise
-            noise_seed = 0 if noise == Noise() else seed  # without noise, seeds share a snapshot
+            noise, bench = levels[level].noise, levels[level].bench
+            is_random = noise != Noise() or bench.hot_pixels
+            noise_seed = seed if is_random else 0  # without noise, seeds share a snapshot
             mask_seed = 0 if mask_files[mask] else masks[mask].seed
-            recipe = Simulation(dataset.preparation, request, noise, noise_seed, mask_seed)
+            recipe = Simulation(
+                dataset.preparation, request, noise, noise_seed, mask_seed, bench=bench
+            )
             snapshot = self._snapshot(
                 recipe, geometry, scene, mask_files[mask], declare_noise=levels[level].declare
             )

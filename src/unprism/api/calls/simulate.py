@@ -22,6 +22,16 @@ def simulate(
     snr: float | None = None,
     bits: int | None = None,
     seed: int = 0,
+    true_step: float | None = None,
+    bow: float | None = None,
+    tilt: float | None = None,
+    continuous: bool = False,
+    blur: float | None = None,
+    end_blur: float | None = None,
+    mask_shift: Numbers | None = None,
+    mask_level: float | None = None,
+    spare: Numbers | None = None,
+    hot_pixels: float | None = None,
     wavelengths: Numbers | None = None,
     crop: tuple[int, int, int, int] | None = None,
     bin: int | None = None,
@@ -49,6 +59,18 @@ def simulate(
         snr: Add Gaussian noise at this signal-to-noise ratio, in dB.
         bits: Add the shot noise of a detector with this bit depth.
         seed: The seed of the noise.
+        true_step: The step that the prism really has. The snapshot records the nominal one.
+        bow: How many pixels further the middle band lands than an even step would put it.
+        tilt: The dispersion's angle to its axis, in degrees. Later bands drift down, or right.
+        continuous: Light also falls between the bands' centres, as a real scene's does.
+        blur: The standard deviation of the detector's blur, in pixels. The mask's photograph
+            has it too.
+        end_blur: The blur of the first and the last band. It grows towards them from the middle.
+        mask_shift: How many pixels down and right the mask has moved since its photograph.
+        mask_level: A level that is left in the mask's photograph, on a scale where open is 1.
+        spare: How many pixels the crop leaves spare at the snapshot's left and right, or top and
+            bottom. Negative numbers cut pixels off.
+        hot_pixels: The share of pixels that read 1 to 3 times the brightest honest one.
         wavelengths: The wavelengths of the scene's bands in nm, if its file lacks them.
         crop: Use only this part of the scene: top, left, height and width, in pixels.
         bin: Shrink the scene by averaging squares with this many pixels a side.
@@ -63,6 +85,7 @@ def simulate(
     Returns:
         The snapshot `y`, with its mask and geometry.
     """
+    from unprism.api.bench_errors import BenchErrors
     from unprism.api.files import claimed, paths, read_cube
     from unprism.api.geometry import GeometryRequest
     from unprism.api.inputs import checked
@@ -91,7 +114,20 @@ def simulate(
             bands=bands,
         )
         noise = checked(Noise, sigma=sigma, snr=snr, bits=bits)
-        simulation = Simulation(preparation, request, noise, seed, mask_seed)
+        bench = checked(
+            BenchErrors,
+            true_step=true_step,
+            bow=bow,
+            tilt=tilt,
+            continuous=continuous,
+            blur=blur,
+            end_blur=end_blur,
+            mask_shift=mask_shift,
+            mask_level=mask_level,
+            spare=spare,
+            hot_pixels=hot_pixels,
+        )
+        simulation = Simulation(preparation, request, noise, seed, mask_seed, bench=bench)
         aperture = None if mask is None else read(mask, "mask", mask_variable, mask_band_axis)
         snapshot = simulation.run(read_cube(scene, variable, band_axis), aperture)
         if output:

@@ -5,6 +5,7 @@ from cyclopts import Parameter
 
 import unprism
 from unprism.api.calls.reconstruct import picture_paths
+from unprism.cli.findings import alignment_lines, bench_lines
 from unprism.cli.options import Output, options_of
 from unprism.errors import about, require
 from unprism.startup import preload
@@ -64,11 +65,7 @@ def _findings(attrs: Mapping[str, Any]) -> list[str]:
     if "dark_level" in fit:
         errors.append(f"dark level {fit['dark_level']:.3g}")
     lines = ["fit: " + ", ".join(errors)]
-    if found["shift_down_px"] or found["shift_right_px"]:
-        lines.append(
-            "mask moved: {shift_down_px:+.2f} px down, {shift_right_px:+.2f} px right, "
-            "{rotation_deg:+.3f} degrees, scale {scale:.4f}".format(**found)
-        )
+    lines += bench_lines(attrs["bench"]) + alignment_lines(found)
     if any(left_out.values()):
         counts = [
             f"{left_out[kind]} {words}" for kind, words in LEFT_OUT.items() if kind in left_out
