@@ -3,16 +3,20 @@
 import torch
 from torch import Tensor
 
-from unprism.calibration.light_profile import LightProfile
+from unprism.calibration.light_profile import MARGIN, LightProfile
+from unprism.calibration.pattern import REACH
 
-# A filter's edge: the band just inside has this share of the next three's light, and of the mean.
-SHARP, BRIGHT = 0.6, 0.25
-# The places outside an edge have less than this share of the light just inside it.
-DARK = 0.12
+# At a filter's edge the light jumps by this share of the mean band's, and by this share of the
+# light one band further in.
+JUMP, SHARP = 0.3, 0.6
+# Bands beyond an edge are left black, so they may have only this share of the mean band's light.
+DARK = 0.07
+# Columns that differ by this share of the mean light are level: noise does as much.
+FAINT = 0.003
 # Each end may be this share of the range away from where it should be.
 FURTHEST = 0.3
-# A spectrum is broad if this share of its bands has a fifth of the mean.
-BROAD = 0.75
+# A spectrum is broad if its light would fill this share of the range evenly.
+BROAD = 0.45
 
 
 def band_offsets(nominal: list[float], count: int) -> tuple[float, ...]:
@@ -22,37 +26,51 @@ def band_offsets(nominal: list[float], count: int) -> tuple[float, ...]:
     return (*nominal[:count], *further)
 
 
+def is_broad(profile: LightProfile, span: float, step: float) -> bool:
+    """Narrow lines show where they land, but not which bands they belong to."""
+    bands = _band_light(profile, span, step)
+    return bool(bands.sum() ** 2 > BROAD * len(bands) * bands.square().sum())
+
+
 def lit_ends(profile: LightProfile, span: float, step: float) -> tuple[float | None, float | None]:
     """The places of the first and the last band, where the light clearly stops at them."""
-    width, places = max(1, round(step)), profile.places
-    outside = torch.cat([profile.along[: 2 * width], profile.along[-2 * width :]])
-    bands = (profile.along - outside.mean()).unfold(0, width, 1).sum(1)  # from each place onwards
-    inside = bands[(places[: len(bands)] >= 0) & (places[: len(bands)] <= span)]
-    if not len(inside) or (inside > inside.mean() / 5).float().mean() < BROAD - FURTHEST / 2:
-        return None, None
-    reach = round(float(-places[0]) + FURTHEST * span)
-    first, last = (
-        _edge(light, width, reach, float(inside.mean()))
-        for light in (profile.along, profile.along.flip(0))
-    )
+    places, mean = profile.places, float(_band_light(profile, span, step).mean())
+    width, reach = max(1, round(step)), round(MARGIN + FURTHEST * span)
+    first = _edge(profile.along, profile.column_light, width, reach, mean)
+    last = _edge(profile.along.flip(0), profile.column_light.flip(0), width, reach, mean)
     return (
         None if first is None else float(places[0]) + first,
         None if last is None else float(places[-1]) - last,
     )
 
 
-def _edge(light: Tensor, width: int, reach: int, mean: float) -> float | None:
+def _band_light(profile: LightProfile, span: float, step: float) -> Tensor:
+    width, along = max(1, round(step)), profile.along
+    outside = torch.cat([along[: 2 * width], along[-2 * width :]]).mean()
+    inside = along[(profile.places >= 0) & (profile.places < span + width)]
+    return (inside - outside).unfold(0, width, width).sum(1).clamp(min=0)
+
+
+def _edge(light: Tensor, columns: Tensor, width: int, reach: int, mean: float) -> float | None:
     """The centre of the first band of a profile that is dark before it, if there is one."""
-    light = light - light[: 2 * width].mean()
-    bands = light.unfold(0, width, 1).sum(1)
+    bands = light.unfold(0, width, 1).sum(1)  # from each place onwards
     for start in range(2 * width, min(reach, len(bands) - 4 * width)):
-        inner = float(bands[start + width : start + 4 * width].mean())
-        if inner > BRIGHT * mean and bands[start] > SHARP * inner:
-            if float(bands[max(start - 4 * width, 0) : start - width].mean()) > DARK * inner:
+        # The profile's zero line drifts, so a jump is measured from the places just before it.
+        outside = bands[max(start - 4 * width, 0) : start - width].mean()
+        if bands[start : start + 3 * width : width].min() - outside > JUMP * mean:
+            start += int(bands[start : start + width].argmax())
+            if bands[start] - outside < SHARP * (bands[start + width] - outside):
                 return None
-            # All the light so far, spread evenly, would begin half a step before that centre.
-            end = start + 2 * width
-            return (
-                end - float(light[start - 2 * width : end].sum()) / inner * width + (width - 1) / 2
-            )
+            if outside - bands[0] > DARK * mean and not _is_dark(columns, start - MARGIN):
+                return None
+            first_band = (light[start : start + width] - outside / width).clamp(min=0)
+            return start + float(first_band @ torch.arange(width).double() / first_band.sum())
     return None
+
+
+def _is_dark(columns: Tensor, count: int) -> bool:
+    """Whether so many of the detector's outermost columns stay level, while the next grow light."""
+    if count <= REACH:
+        return True  # no band is dropped for so little
+    level, edge, inside = columns[0], columns[count - 2], columns[min(2 * count, len(columns) - 1)]
+    return bool((edge - level).abs() < DARK * (inside - edge) + FAINT * columns.mean())

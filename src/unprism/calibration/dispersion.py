@@ -1,15 +1,14 @@
 """Fits the prism to a light profile: the bands that are lit, their step, bow, tilt and blur."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unprism.calibration.band_range import band_offsets, lit_ends
+from unprism.calibration.band_range import band_offsets, is_broad, lit_ends
 from unprism.calibration.least_squares import solve_within
 from unprism.calibration.light_profile import SIDE, LightProfile
 from unprism.calibration.pattern import REACH
@@ -30,9 +29,9 @@ COUNT_COST, BELIEVED = 6.0, 25.0
 SMALLEST = {
     "stretch": 0.12,
     "bow": 0.08,
-    "tilt": 0.07,
+    "tilt": 0.13,
     "between": 0.2,
-    "defocus": 0.12,
+    "defocus": 0.2,
     "move": 0.1,
 }
 # The mask's own move is fitted too, so that it is not taken for an error of the prism.
@@ -47,6 +46,8 @@ GROUPS = {
 BOUNDS = {"softness": (0, 1), "between": (0, 1)} | dict.fromkeys(GROUPS["defocus"], (0, 6))
 # Above this the comb is gone, and what is left of it is noise.
 CONTINUOUS = 0.8
+# A blur of this variance hides the comb too. A lens that has one also passes continuous light.
+HIDES_COMB = 0.45
 DIFFERENCE_STEP, LONGEST_STEP, CONVERGED, MOST_ITERATIONS = 0.03, 0.5, 0.015, 8
 # Contrast is no linear function of the light, which bends the profile's zero line a little.
 BASELINE_DEGREE = 2
@@ -73,16 +74,24 @@ class _Guess:
     line: int = 0  # of the first band, from the profile's middle line
 
 
-def fit_prism(profile: LightProfile, nominal: Operator) -> Prism:
+def fit_prism(profile: LightProfile, nominal: Operator) -> Prism | None:
+    """None if the spectrum is too narrow."""
     relative = [abs(offset - nominal.offsets[0]) for offset in nominal.offsets]
+    if not is_broad(profile, relative[-1], nominal.step):
+        return None
     fitter = _Fitter(profile, relative)
     fits = [fitter.fitted(guess) for guess in fitter.guesses()]
     guess, _ = min(fits, key=lambda fit: fit[1])
-    errors = {name: value for name, value in guess.parameters.items() if name in asdict(Bench())}
+    errors = {}
+    for group, names in GROUPS.items():
+        values = {name: guess.parameters.get(name, 0.0) for name in names}
+        if group != "move" and max(map(abs, values.values())) >= SMALLEST[group]:
+            errors |= values
     count, bench = guess.count, Bench(**errors)
-    if bench.between > CONTINUOUS and fitter.ends == (None, None):
+    continuous = bench.between > CONTINUOUS or bench.defocus_middle > HIDES_COMB
+    if continuous and fitter.ends == (None, None):
         bench = replace(bench, between=1.0, bow=0.0, stretch=0.0)
-    elif bench.between > CONTINUOUS:
+    elif continuous:
         # Without a comb only the ends show, so the bands between them are the likeliest ones.
         span = band_offsets(relative, count)[-1] + bench.stretch
         stretches = {
@@ -138,12 +147,12 @@ class _Fitter:
         share = stretch / band_offsets(self.nominal, count)[-1]
         return COUNT_COST * ((count != len(self.nominal)) + (share / STRETCH_OF_ONE_COUNT) ** 2)
 
-    def guesses(self) -> Iterator[_Guess]:
+    def guesses(self) -> list[_Guess]:
         """The best comb on a grid, and the best continuous spectrum if it comes near."""
         span, (first, last) = self.nominal[-1], self.ends
-        # An end that does not show is where it should be, or a whole range from the other.
-        starts = _grid([0, (last or span) - span] if first is None else [first], 1, 0.5)
-        ends = _grid([span, span + (first or 0)], REACH, END_GRID)
+        # An end that does not show is where it should be, or the mask has moved as the other did.
+        starts = _grid([0, _moved((last or span) - span)] if first is None else [first], 1, 0.5)
+        ends = _grid([span, span + _moved(first or 0)], REACH, END_GRID)
         ends = ends if last is None else _grid([last], 1.25, END_GRID)
         bows = BOW_GRID * torch.arange(
             -round(LARGEST_BOW / BOW_GRID), round(LARGEST_BOW / BOW_GRID) + 1
@@ -151,7 +160,8 @@ class _Fitter:
         combs = self._best_on_grid(torch.cartesian_prod(starts, ends, bows), 0.0)
         flat = self._best_on_grid(torch.cartesian_prod(starts, ends, torch.zeros(1)), 1.0)
         ranked = sorted([combs, flat], key=lambda entry: entry[1])
-        yield from (guess for guess, cost in ranked if cost < ranked[0][1] + 4 * BELIEVED)
+        likely = [guess for guess, cost in ranked if cost < ranked[0][1] + 4 * BELIEVED]
+        return likely or [_Guess(0, len(self.nominal), {})]
 
     def _best_on_grid(self, grid: Tensor, between: float) -> tuple[_Guess, float]:
         profile, nominal_count, found = self.profile, len(self.nominal), []
@@ -174,6 +184,8 @@ class _Fitter:
             teeth = (1 - (places[:, None] - at[:, None]).abs() / width).clamp(min=0) / width
             costs = self.misfit(whitener @ teeth, target).square().sum(1)
             costs = costs + self.prior_cost(count, stretch) + COUNT_COST * (start % 1 > 0)
+            # Each error must earn its place, or one could make up for another where light is faint.
+            costs = costs + BELIEVED * ((bow != 0).float() + (stretch != 0))
             best = int(costs.argmin())
             parameters = {
                 "along": float(start[best] % 1),
@@ -270,6 +282,10 @@ class _Fitter:
             if gain < COUNT_COST / 3 or change.abs().max() < CONVERGED:
                 break
         return at(values), jacobian, residual
+
+
+def _moved(distance: float) -> float:
+    return distance if abs(distance) < REACH + 0.5 else 0
 
 
 def _grid(centres: list[float], reach: float, spacing: float) -> Tensor:

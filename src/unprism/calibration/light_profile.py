@@ -30,6 +30,7 @@ class LightProfile:
     autocorrelation: (
         Tensor  # of the mask's detail, by (lines apart, places apart), from the most negative
     )
+    column_light: Tensor  # the snapshot's mean across the dispersion, from the first band's end
     chance: float  # what one regressor explains of noise, roughly
 
     def normal(self, lines: int) -> Tensor:
@@ -82,6 +83,7 @@ def light_profile(pattern: Pattern, y: Tensor, operator: Operator) -> LightProfi
     lines, sign = best + torch.arange(-SIDE, SIDE + 1), 1
     if operator.offsets[-1] < operator.offsets[0]:
         offsets, sign = offsets.flip(0), -1
+    columns = y.movedim(operator.axis, -1).mean(0).cpu()
     lines_apart = torch.arange(-2 * SIDE, 2 * SIDE + 1)
     places_apart = sign * torch.arange(first - last, last - first + 1)
     return LightProfile(
@@ -89,5 +91,6 @@ def light_profile(pattern: Pattern, y: Tensor, operator: Operator) -> LightProfi
         lines=lines,
         projection=correlation[lines][:, offsets].double(),
         autocorrelation=autocorrelation[lines_apart][:, places_apart].double(),
+        column_light=columns if sign > 0 else columns.flip(0),
         chance=float(contrast.square().mean()),
     )

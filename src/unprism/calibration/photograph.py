@@ -91,10 +91,13 @@ def missing_level(operator: Operator, y: Tensor, x: Tensor, used: Tensor) -> tup
     grey, groups = smooth.mean(0) * spectrum / spectrum.mean(), min(len(x), MOST_GROUPS)
     patterns = operator.with_mask(operator.mask - mean).group_pictures(grey, groups)
     cosines = dct_matrix(groups)[:SPECTRAL_COSINES].to(x)
-    regressors = (detail((cosines @ patterns.flatten(1)).view(-1, *y.shape)) * weights).flatten(1)
+    # A photograph that is softer than the mask lacks contrast too, but only in its finest detail.
+    sharpening = operator.with_mask(operator.mask - blur(operator.mask, 0.5)).forward(smooth)
+    pictures = torch.cat([(cosines @ patterns.flatten(1)).view(-1, *y.shape), sharpening[None]])
+    regressors = (detail(pictures) * weights).flatten(1)
     target, normal = (residual * weights).flatten(), regressors @ regressors.T
     shares = F.adaptive_avg_pool1d(spectrum.view(1, -1), groups)[0]
-    influence = ridge_solve(normal, cosines @ shares / shares.sum()) @ regressors
+    influence = ridge_solve(normal, F.pad(cosines @ shares / shares.sum(), (0, 1))) @ regressors
     gain = (influence @ target).clamp(min=-0.5)
     errors = (influence * unexplained(regressors, target)).view_as(y).movedim(operator.axis, -1)
     by_block = F.avg_pool2d(errors[None], BLOCK, ceil_mode=True, divisor_override=1)

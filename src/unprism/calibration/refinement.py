@@ -148,8 +148,8 @@ def _free(pose: Tensor, bench: Bench) -> list[str]:
     found = {name for name, value in asdict(bench).items() if value}
     if found & set(DEFOCUS):
         found |= set(DEFOCUS)
-    if bench.between == 1:  # continuous light has no comb to place the bands by
-        found -= {"between", "stretch", "bow"}
+    if bench.between == 1:  # continuous light has no comb, and only its ends place the bands
+        found = found - {"between", "bow"} | {"stretch"}
     if pose.any():
         found.add("clipping")
     return [name for name in LIMITS if name in found]
@@ -188,6 +188,8 @@ def _step(
         # Sharpening along the dispersion trades against flatter spectra, and would run away.
         lowest[len(names) + (BLUR_ACROSS if nominal.axis == -1 else BLUR_DOWN)] = 0
         blurs = [len(names) + BLUR_DOWN, len(names) + BLUR_ACROSS]
+        if any(getattr(bench, name) for name in DEFOCUS):  # which would only trade against it
+            lowest[blurs] = highest[blurs] = 0
         ridge[blurs] = BLUR_RIDGE * normal.diagonal()[blurs]
     room = [(bound - values).clamp(-LONGEST_STEP, LONGEST_STEP) for bound in (lowest, highest)]
     return solve_within(normal + ridge.diag(), OVERSHOOT * projection - ridge * values, *room)

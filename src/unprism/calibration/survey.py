@@ -21,7 +21,7 @@ from unprism.optics.bench import Bench
 from unprism.optics.warp import GROWTH, POSE_SIZE, TURN, warp
 
 # The prism is fitted to a profile that explains this many times what chance would.
-CLEAR_PROFILE = 4.0
+CLEAR_PROFILE = 7.0
 # Fewer bands make no comb, and the fit's cost grows with the cube of the spread.
 FEWEST_BANDS, WIDEST_SPREAD = 6, 160
 
@@ -64,7 +64,8 @@ def survey(view: ScaledView, options: SelfCalibration, prism_from: Survey | None
     if options.check:
         if not (prism_from or view.known):
             # Bands between pixels fill every offset, as a step of 1 does.
-            check_step(pattern, nominal, finest=1.5 if found.bench else 1)
+            off_pixels = (found.bench.stretch or found.bench.bow) and found.bench.between < 1
+            check_step(pattern, nominal, finest=1.5 if off_pixels else 1)
         check_mask(match, view.brightness)
     found = replace(found, pose=pose) if options.align else found
     return _if_sizes_fit(found, view, prism, prism_from)

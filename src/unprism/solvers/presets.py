@@ -13,14 +13,13 @@ from unprism.solvers.methods import Gap, InnerAdmm, NestedAdmm, NetworkAlone, Se
 from unprism.solvers.network import NetworkFit
 
 _FAST = InnerAdmm(
-    rounds=6,
-    steps=18,
-    stages=3,
-    prior=Tiles(sizes=(16, 8, 6), grids=1),
-    strength=(0.17, 0.028),
+    rounds=7,
+    steps=16,
+    stages=2,
+    prior=Tiles(sizes=(20, 6, 12, 6), grids=1),
+    strength=(0.13, 0.022),
     eta=0.002,
     relaxation=1.9,
-    momentum=0.25,
     nonnegative=True,
     subspace=Subspace(rank=20),
     average=0.3,
@@ -28,8 +27,9 @@ _FAST = InnerAdmm(
 _LIVE = replace(
     _FAST,
     rounds=2,
+    momentum=0.25,
     steps=12,
-    stages=4,
+    stages=3,
     strength=(0.2, 0.035),
     calibration=SelfCalibration(bench=False, noise_gain=0.9),
 )

@@ -117,8 +117,10 @@ def _x_step(
     admm = Admm(z, z, v, method.eta_in(current.index - 1), method.relaxation).with_penalty(eta)
     denoise = _denoiser(method, z, objective, current.random)
     averaged = min(method.steps, method.steps_averaged(current.index + 1))
+    # Momentum makes the inner loop unstable unless its data step is exact.
+    momentum = method.momentum if isinstance(data, BandedDataStep) else 0.0
     inner = inner_loop(
-        data, denoise, admm, method.steps, coupling, averaged, current.tick, method.momentum
+        data, denoise, admm, method.steps, coupling, averaged, current.tick, momentum
     )
 
     state = _with_iterates(method, state, current, basis, inner, data)
