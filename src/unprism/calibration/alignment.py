@@ -22,6 +22,8 @@ from unprism.optics.warp import (
 RIM_ERROR_FACTOR = 5.0
 # The detail that a photograph lacks, over the part of it that sharper interpolation restores.
 ALIASING_ERROR_FACTOR = 2.5
+# A fixed pattern is overstated too: it must be cheaper to blame on the mask than on the scene.
+PATTERN_ERROR_FACTOR = 1.8
 
 
 def posed_mask(photograph: Tensor, pose: Tensor, bench: Bench) -> Tensor:
@@ -33,7 +35,7 @@ def posed_mask(photograph: Tensor, pose: Tensor, bench: Bench) -> Tensor:
     return moved.lerp(moved.clamp(mask.min(), mask.max()), bench.clipping)
 
 
-def mask_error_std(mask: Tensor, pose: Tensor) -> Tensor:
+def mask_error_std(mask: Tensor, pose: Tensor, bench: Bench) -> Tensor:
     """The rms error to allow for at each pixel of the mask at this pose."""
     variance = RIM_ERROR_FACTOR**2 * mask.var() * from_outside(mask, pose).square()
     if pose[SOFTNESS] < 0:
@@ -42,7 +44,7 @@ def mask_error_std(mask: Tensor, pose: Tensor) -> Tensor:
         spline[SOFTNESS] = 0
         restored = warp(mask, pose) - warp(mask, spline)
         variance += ALIASING_ERROR_FACTOR**2 * restored.square().mean()
-    return variance.sqrt()
+    return (variance + (PATTERN_ERROR_FACTOR * bench.pattern * mask.mean()) ** 2).sqrt()
 
 
 def describe(pose: Tensor, mask: Tensor) -> dict[str, float]:

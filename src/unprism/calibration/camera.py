@@ -74,9 +74,9 @@ class CalibratedView:
 
     def mask_error(self, x: Tensor, strength: float) -> Operator | None:
         """A in y = Hx + Ad, for an error d of a moved mask that has the prior's `strength`."""
-        if not (self.options.noise_gain and self.found.pose.any()):
+        if not (self.options.noise_gain and (self.found.pose.any() or self.found.bench.pattern)):
             return None
-        std = alignment.mask_error_std(self.view.operator.mask, self.found.pose)
+        std = alignment.mask_error_std(self.view.operator.mask, self.found.pose, self.found.bench)
         std = std * (self.options.noise_gain**0.5 / strength)
         # Blurred, or a pixel that is wrongly black would leave no room for an error, and stay so.
         return replace(self.operator, mask=blur(x, 1.5) * std * self.found.exposure, smear=None)

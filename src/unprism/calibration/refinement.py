@@ -10,6 +10,7 @@ from torch import Tensor
 from unprism.calibration.alignment import posed_mask
 from unprism.calibration.dispersion import CONTINUOUS
 from unprism.calibration.findings import Calibration
+from unprism.calibration.fixed_pattern import pattern_contrast
 from unprism.calibration.least_squares import ridge_solve, solve_within
 from unprism.calibration.options import SelfCalibration
 from unprism.calibration.photograph import floor_of, missing_level, photographed_blur, shows_blur
@@ -74,6 +75,9 @@ def refined(
     operator = bench.dispersed(nominal.with_mask(posed_mask(nominal.mask, pose, bench)))
     if options.bench and index >= TEST_ROUND:
         bench = _with_photograph_errors(nominal.mask, operator, y, x, used, bench, testing)
+    # Only real light is suspected: a simulated scene may hold anything.
+    if options.bench and bench.between == 1:
+        bench = replace(bench, pattern=max(bench.pattern, pattern_contrast(x)))
     # Without a spread on the detector, the estimate's own spectral error would pass for a shift.
     on_trial = testing and nominal.disperses and (options.align or options.bench)
     if bench.blur == found.bench.blur and (on_trial or pose.any() or _free(pose, bench)):

@@ -31,13 +31,14 @@ class Bench:
     defocus_last: float = 0.0
     mask_level: float = 0.0  # what the photograph reads where the mask is closed
     clipping: float = 0.0  # 1 if a moved mask stays within its photograph's range
+    pattern: float = 0.0  # the contrast of a fixed pattern that the photograph lacks
 
     def __bool__(self) -> bool:
         return any(astuple(self))
 
     def dispersed(self, nominal: Operator) -> Operator:
         """The nominal operator with this bench's dispersion and blur. Its mask stays."""
-        if not replace(self, mask_level=0.0, clipping=0.0):
+        if not replace(self, mask_level=0.0, clipping=0.0, pattern=0.0):
             return nominal
         first, last = nominal.offsets[0], nominal.offsets[-1]
         places = [(offset - first) / ((last - first) or 1) for offset in nominal.offsets]
@@ -82,6 +83,8 @@ class Bench:
                 found[f"blur_{band}_band_px"] = sigma_of(self.blur + self.defocus_at(place))
         if self.mask_level:
             found["mask_level"] = self.mask_level * mask_unit
+        if self.pattern:
+            found["fixed_pattern"] = self.pattern
         return found
 
     def mask(self, photograph: Tensor) -> Tensor:

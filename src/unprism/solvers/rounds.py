@@ -85,7 +85,7 @@ def _gap_round(method: Gap, state: State, current: Round) -> tuple[State, Figure
     averaged = min(method.steps, method.steps_averaged(current.index + 1))
     v = state.v.view(-1, *state.v.shape[-2:])
     inner = gap_loop(data, denoise, u, v, method.steps, averaged, current.tick)
-    state = _with_iterates(method, state, current, objective.basis, inner, data)
+    state = _with_iterates(method, state, current, objective.basis, inner)
     return _recalibrated(
         replace(state, v=inner.v.view_as(state.v)), current, data, inner, state.x, penalty
     )
@@ -123,7 +123,7 @@ def _x_step(
         data, denoise, admm, method.steps, coupling, averaged, current.tick, momentum
     )
 
-    state = _with_iterates(method, state, current, basis, inner, data)
+    state = _with_iterates(method, state, current, basis, inner)
     state = replace(state, v=basis.gradient_to_cube(inner.v))
     state, figures = _recalibrated(
         state, current, data, inner, basis.to_cube(inner.solution.z), penalty
@@ -237,13 +237,11 @@ def _with_iterates(
     state: State,
     current: Round,
     basis: Basis,
-    inner: InnerResult,
-    data: DataStep,
+    inner: InnerResult
 ) -> State:
     mean = state.mean
     if inner.mean is not None:
-        # The denoiser has the last word in each iterate, so their mean gets one more data step.
-        latest = basis.to_cube(data(inner.mean, inner.solution).z).contiguous()
+        latest = basis.to_cube(inner.mean).contiguous()
         before, now = (method.steps_averaged(current.index + done) for done in (0, 1))
         mean = latest if mean is None else mean.lerp(latest, 1 - before / now)
     return replace(state, x=basis.to_cube(inner.u).contiguous(), mean=mean)
