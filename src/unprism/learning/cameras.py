@@ -10,7 +10,7 @@ from unprism.learning.scenes import Size, smooth_field
 from unprism.optics import Geometry, Noise, Operator, View
 
 USUAL_BANDS = 28
-NOISELESS_SHARE, SNR_RANGE = 0.65, (22, 46)
+NOISELESS_SHARE, SNR_RANGE = 0.65, (27, 46)
 
 
 def generated_camera(size: Size, random: Generator, bands: int | None = None) -> Operator:

@@ -12,8 +12,9 @@ from torch.optim.adam import adam
 
 from unprism.errors import UnprismError
 from unprism.learning.muon import muon_step
+from unprism.learning.scenes import log_uniform
 from unprism.optics import Measurement, View
-from unprism.priors.gain_network import GainNetwork, LearntWiener
+from unprism.priors.gain_network import GainNetwork, learnt_wiener
 from unprism.priors.regularizers.learnt_tiles import LearntTiles
 from unprism.priors.regularizers.tiles import Tiles
 from unprism.priors.shrinkage import Wiener
@@ -29,9 +30,9 @@ WARM_UP, FALLING_SHARE = 20, 0.7
 SOLVED = 2e-5
 # Gradients through many steps are now and then huge. Each is cut to the median of this many norms.
 NORMS_KEPT = 50
-# The share of the solves that are short. The others have run for some rounds before the one that
-# is differentiated, so that the network also learns where a long solve should settle.
-SHORT_SHARE, LONG_ROUNDS, LONG_STEPS = 0.4, 4, 18
+# Only the last round is differentiated, so the network learns where a solve should settle. Its
+# strength is drawn from this range.
+ROUNDS, FIRST_STRENGTH, LAST_STRENGTHS = 4, 0.13, (0.015, 0.04)
 
 
 @dataclass
@@ -67,6 +68,9 @@ def update(training: Training, examples: Examples, updates: int, rate: float, se
     except UnprismError:  # a crop without light, say
         training.losses.append(math.nan)
         return
+    if not loss.requires_grad:  # so noisy that the network had no part in it
+        training.losses.append(math.nan)
+        return
     gradients = torch.autograd.grad(loss, list(parameters.values()))
     norm = float(torch.nn.utils.get_total_norm(gradients))
     training.losses.append(10 / math.log(10) * float(loss.detach()))
@@ -94,18 +98,19 @@ class _InTraining(Tiles):
 
     def wiener(self, size: int, strength: float, like: Tensor) -> Wiener:
         assert self.network
-        return LearntWiener(self.network, size, self.tilt, strength, like)
+        return learnt_wiener(self.network, size, self.tilt, strength, like)
 
 
 def _loss(network: GainNetwork, example: Example, random: Generator) -> Tensor:
     """The log of the mean squared error at the end of a solve, whose last round has a gradient."""
     (x, view), device = example, next(network.parameters()).device
-    settings = PRESETS["live"]
-    if random.random() > SHORT_SHARE:
-        settings = replace(PRESETS["fast"], rounds=LONG_ROUNDS, steps=LONG_STEPS)  # type: ignore[call-arg]
+    settings = PRESETS["fast"]
     assert isinstance(settings, InnerAdmm)
     settings = replace(
         settings,
+        rounds=ROUNDS,
+        strength=(FIRST_STRENGTH, log_uniform(*LAST_STRENGTHS, random)),
+        average=0.75 / ROUNDS,
         prior=_InTraining(LearntTiles.sizes, LearntTiles.grids, network=network),
         calibration=replace(settings.calibration, check=False, find_hot_pixels=False),
         seed=int(random.integers(2**32)),

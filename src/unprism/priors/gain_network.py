@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from unprism.priors.shrinkage import TileCosines, Wiener
 
 COLOURS, WIDTH = 4, 24
-# It is told a strength's ratio to this one, within the range that it was trained on.
-USUAL_STRENGTH, WEAKEST, STRONGEST = 0.06, 0.02, 0.4
+# It was trained between these strengths. Above them, early in a solve, it does not repay its time.
+WEAKEST, STRONGEST = 0.015, 0.07
 # The share of the guide's own coefficient that it may add.
 FROM_GUIDE = 0.3
 
@@ -43,7 +43,15 @@ class GainNetwork(nn.Module):
             values[WIDTH:] = 0
 
 
-class LearntWiener(Wiener):
+def learnt_wiener(
+    network: GainNetwork, size: int, tilt: float, strength: float, like: Tensor
+) -> Wiener:
+    if strength > STRONGEST:
+        return Wiener(size, tilt, strength, like)
+    return _LearntWiener(network, size, tilt, strength, like)
+
+
+class _LearntWiener(Wiener):
     """For tiles of one size, at one strength."""
 
     def __init__(
@@ -52,7 +60,7 @@ class LearntWiener(Wiener):
         super().__init__(size, tilt, strength, like)
         self.network, self.strength = network, strength
         down, across = (part.to(like) for part in TileCosines.frequencies(size))
-        told = math.log(min(max(strength, WEAKEST), STRONGEST) / USUAL_STRENGTH)
+        told = math.log(max(strength, WEAKEST) ** 2 / (WEAKEST * STRONGEST))
         constants = like.new_tensor([math.log(size / 10), told]).expand(size**2, 2)
         place = [(torch.hypot(down, across) + 0.1).log() + 1, 3 * down - 1.5, 3 * across - 1.5]
         place += [(down == 0).to(like), (across == 0).to(like)]

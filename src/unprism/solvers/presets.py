@@ -14,9 +14,9 @@ from unprism.solvers.network import NetworkFit
 
 _FAST = InnerAdmm(
     rounds=7,
-    steps=16,
-    stages=2,
-    prior=Tiles(sizes=(20, 6, 12, 6), grids=1),
+    steps=18,
+    stages=3,
+    prior=Tiles(sizes=(16, 8, 6), grids=1),
     strength=(0.13, 0.022),
     eta=0.002,
     relaxation=1.9,
@@ -29,7 +29,7 @@ _LIVE = replace(
     rounds=2,
     momentum=0.25,
     steps=12,
-    stages=3,
+    stages=4,
     strength=(0.2, 0.035),
     calibration=SelfCalibration(bench=False, noise_gain=0.9),
 )

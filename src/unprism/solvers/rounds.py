@@ -233,11 +233,7 @@ def _theta_step(
 
 
 def _with_iterates(
-    method: PlugAndPlay,
-    state: State,
-    current: Round,
-    basis: Basis,
-    inner: InnerResult
+    method: PlugAndPlay, state: State, current: Round, basis: Basis, inner: InnerResult
 ) -> State:
     mean = state.mean
     if inner.mean is not None:

@@ -10,7 +10,7 @@ from torch import Tensor
 from unprism.errors import require
 from unprism.priors import weights as stored
 from unprism.priors.basis import Basis
-from unprism.priors.gain_network import COLOURS, GainNetwork, LearntWiener
+from unprism.priors.gain_network import COLOURS, GainNetwork, learnt_wiener
 from unprism.priors.regularizers import Denoiser
 from unprism.priors.regularizers.tiles import Tiles
 from unprism.priors.shrinkage import Wiener
@@ -37,7 +37,7 @@ class LearntTiles(Tiles):
         return stored.read(self.weights).network(like.device, like.dtype)
 
     def wiener(self, size: int, strength: float, like: Tensor) -> Wiener:
-        return LearntWiener(self.network(like), size, self.tilt, strength, like)
+        return learnt_wiener(self.network(like), size, self.tilt, strength, like)
 
     def denoiser(
         self, estimate: Tensor, strength: float, basis: Basis, random: torch.Generator
