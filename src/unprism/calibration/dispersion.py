@@ -186,6 +186,7 @@ class _Fitter:
             costs = costs + self.prior_cost(count, stretch) + COUNT_COST * (start % 1 > 0)
             # Each error must earn its place, or one could make up for another where light is faint.
             costs = costs + BELIEVED * ((bow != 0).float() + (stretch != 0))
+            costs = costs + BELIEVED * (count < nominal_count and not between)
             best = int(costs.argmin())
             parameters = {
                 "along": float(start[best] % 1),
@@ -236,6 +237,8 @@ class _Fitter:
         guess, _, residual = self._descended(replace(guess, parameters=kept), groups)
         cost = float(residual.square().sum()) / variance
         cost += float(self.prior_cost(guess.count, guess.parameters.get("stretch", 0.0)))
+        # A dark band that is kept costs little, but a lit one that is dropped is lost.
+        cost += BELIEVED * (guess.count < len(self.nominal))
         # Half a pixel's move also flattens the comb, but any real prism gives continuous light.
         return guess, cost + COUNT_COST * (len(set(groups) - {"between"}) + ("move" in groups))
 

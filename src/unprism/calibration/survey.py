@@ -64,7 +64,8 @@ def survey(view: ScaledView, options: SelfCalibration, prism_from: Survey | None
     if options.check:
         if not (prism_from or view.known):
             # Bands between pixels fill every offset, as a step of 1 does.
-            off_pixels = (found.bench.stretch or found.bench.bow) and found.bench.between < 1
+            off_pixels = max(abs(found.bench.stretch), abs(found.bench.bow)) > 0.5
+            off_pixels &= found.bench.between < 1
             check_step(pattern, nominal, finest=1.5 if off_pixels else 1)
         check_mask(match, view.brightness)
     found = replace(found, pose=pose) if options.align else found
