@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from unprism.api.calls.show import show
     from unprism.api.calls.simulate import simulate
     from unprism.api.calls.spectrum import spectrum
+    from unprism.api.calls.train import train
     from unprism.api.calls.view import view
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "show",
     "simulate",
     "spectrum",
+    "train",
     "view",
 ]
 

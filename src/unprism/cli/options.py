@@ -46,6 +46,7 @@ Window = tuple[int, int, int, int] | None
 # How a Python keyword's type is written on the command line. Any other is left to cyclopts.
 OPTION_TYPES: dict[Any, Any] = {
     Source: Annotated[str | None, Parameter(converter=_text, metavar="FILE")],
+    str | Path | None: Annotated[str | None, Parameter(converter=_text, metavar="FILE")],
     Numbers | None: NumberList,
     str | None: Annotated[str | None, Parameter(converter=_text)],
     int: Annotated[int, Parameter(converter=_whole_number)],

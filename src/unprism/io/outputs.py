@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from unprism.data import Array, optional_values
-from unprism.errors import about, require
+from unprism.errors import InputError, about, require
+from unprism.io import weight_records
 from unprism.io.atomic import staged
 from unprism.io.formats import source_files
 from unprism.io.records import claims, data_paths, mask_path, record_path, write_record
@@ -18,7 +19,12 @@ if TYPE_CHECKING:
     import xarray
 
 SUFFIXES = (".zarr", ".mat", ".npy", ".tif", ".tiff", ".hdr")
-OTHER_SUFFIXES = {"picture": (".png",), "page": (".html",), "spectra": (".csv",)}
+OTHER_SUFFIXES = {
+    "picture": (".png",),
+    "page": (".html",),
+    "spectra": (".csv",),
+    "weights": (".safetensors",),
+}
 GENERATOR = b'<meta name="generator" content="unprism">'
 MAIN_ARRAY = {"snapshot": "y", "cube": "x"}
 
@@ -56,7 +62,7 @@ def check_output(
 
 def _companions(path: Path, kind: str) -> list[Path]:
     suffix = path.suffix.lower()
-    if suffix in (".zarr", ".png", ".html"):
+    if suffix in (".zarr", ".png", ".html", ".safetensors"):
         return []
     mask = [mask_path(path)] if kind == "snapshot" and suffix != ".mat" else []
     return [*data_paths(path)[1:], *mask, record_path(path)]
@@ -75,8 +81,10 @@ def _own_file(target: Path, output: Path) -> bool:
                 return bool(picture.info.get("Software") == "unprism")
         if target.suffix.lower() == ".html":
             return is_own_page(target)
+        if target.suffix.lower() == ".safetensors":
+            return bool(weight_records.read_record(target))
         return claims(output, target)
-    except OSError:
+    except (OSError, InputError):
         return False
 
 

@@ -16,6 +16,7 @@ def reconstruct(
     *,
     preset: str = "default",
     parameters: Mapping[str, Any] | None = None,
+    weights: str | Path | None = None,
     seed: int | None = None,
     device: str = "auto",
     dark: Source = None,
@@ -45,6 +46,7 @@ def reconstruct(
             written beside it, and an interrupted solve resumes when it is repeated.
         preset: The method: fast, default or best, or a baseline: paper, gap-tv, admm-tv or dip.
         parameters: Changes to the preset, as in `{"rounds": 20, "prior": my_denoiser}`.
+        weights: A file from `unprism train`, in place of the shipped weights.
         seed: The seed of the solver's random numbers.
         device: Where to compute: auto, cpu, cuda or cuda:N.
         dark: A dark frame to subtract from the snapshot. A stack of them is averaged.
@@ -71,6 +73,7 @@ def reconstruct(
     from unprism.api.files import claimed, paths
     from unprism.api.geometry import GeometryRequest
     from unprism.api.inputs import checked
+    from unprism.api.own_weights import with_weights
     from unprism.api.reconstruct import Reconstruction
     from unprism.api.torch_defaults import torch_defaults
     from unprism.data import optional_values
@@ -100,6 +103,8 @@ def reconstruct(
         captured = capture(raw, aperture, request, background, saturation, listed)
         video = build(Geometry, captured.attrs["geometry"]).is_video
         settings = resolve(preset, changes, video)
+        if weights is not None:
+            settings = with_weights(settings, weights)
         job = Reconstruction(
             settings, preset.lower(), device, checkpoints, bar=progress, quiet=not progress
         )
