@@ -14,7 +14,7 @@ datasets:
     # normalize: max            # divide each scene by its maximum; or none
   # lab:                        # captured snapshots: see config/examples/real.yaml
   #   snapshots: data/lab/*.tif
-  #   mask: data/mask.tif
+  #   mask: data/mask.tif     # or camera: data/camera.zarr, from `unprism calibrate`
 
 masks:
   random: { seed: 0 } # binary and half open

@@ -5,6 +5,7 @@ python scripts/docs_test.py [PAGE ...]
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -39,9 +40,21 @@ def make_files() -> dict[str, str]:
     Path("scenes").mkdir()
     for name in PAINTERS:
         savemat(f"scenes/{name}.mat", {"img": np.moveaxis(builtin_scene(name, 64).values, 0, -1)})
+    make_frames(Path("frames"))
     shutil.copytree(DOCS / "examples", "docs/examples")
     places = {"SCENES": "scenes", "MASK": "mask.mat", "SHELF": "shelf"}
     return {name: str(Path(place).resolve()) for name, place in places.items()}
+
+
+def make_frames(folder: Path) -> None:
+    lab = runpy.run_path(str(DOCS.parent / "tests/lab_camera.py"))["LabCamera"]()
+    pictures = {f"{wavelength}nm": lab.frame(wavelength) for wavelength in (450, 540, 650)}
+    pictures["dark"] = lab.dark()[..., 0]
+    pictures["white"] = lab.snapshot(lambda _: 1.0)
+    pictures["raw"] = lab.snapshot(lambda wavelength: wavelength / 1000)
+    folder.mkdir()
+    for name, picture in pictures.items():
+        tifffile.imwrite(folder / f"{name}.tif", picture)
 
 
 def script(page: str) -> str:

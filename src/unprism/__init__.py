@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from unprism.errors import InputError, MismatchError, SolveError, UnprismError
 
 if TYPE_CHECKING:
+    from unprism.api.calls.calibrate import calibrate
     from unprism.api.calls.evaluate import evaluate
     from unprism.api.calls.load import load
     from unprism.api.calls.reconstruct import reconstruct
@@ -20,6 +21,7 @@ __all__ = [
     "MismatchError",
     "SolveError",
     "UnprismError",
+    "calibrate",
     "evaluate",
     "load",
     "reconstruct",

@@ -1,6 +1,6 @@
 """From a camera's files to a snapshot that is ready to solve."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ import xarray
 from torch import Tensor
 
 from unprism.api.bad_pixels import leave_out
+from unprism.api.camera.record import CAMERA, calibrated
+from unprism.api.full_frames import find_cropping
 from unprism.api.geometry import GeometryRequest, resolve_geometry
 from unprism.api.inputs import mask_and_hot_pixels
 from unprism.data import Array, Raster
@@ -21,7 +23,7 @@ from unprism.parameters import build, describe
 
 DETECTOR = ("detector_row", "detector_col")
 # What a result repeats of its snapshot's attributes.
-INHERITED = ("scene", "simulation", "noise_sigma", "peak", "geometry", "left_out")
+INHERITED = ("scene", "simulation", "noise_sigma", "peak", "geometry", "left_out", "crop", CAMERA)
 SMALLEST_SIDE = 4
 # A detector pixel that gets under this share of a hot mask pixel's light is hardly wrong.
 FAINT_TRACE = 0.1
@@ -59,7 +61,8 @@ def measurements(snapshot: xarray.Dataset) -> list[Measurement]:
     offsets = tuple(snapshot["offset"].values.tolist())
     operator = Operator(mask.view(-1, *mask.shape[-2:]), offsets, axis, y.shape[axis])
     sigma, peak = snapshot.attrs.get("noise_sigma"), snapshot.attrs.get("peak")
-    return [Measurement((View(shot, operator, sigma),), peak) for shot in y.view(-1, *y.shape[-2:])]
+    views = (View(shot, operator, sigma) for shot in y.view(-1, *y.shape[-2:]))
+    return [Measurement((calibrated(view, snapshot.attrs),), peak) for view in views]
 
 
 def capture(
@@ -71,6 +74,10 @@ def capture(
     wavelengths: Array | None = None,
 ) -> xarray.Dataset:
     """Match a snapshot to its mask, and mark its bad pixels as NaN."""
+    if cropping := find_cropping(snapshot, mask, request, dark, wavelengths):
+        snapshot, dark = cropping.of(snapshot), dark and cropping.of(dark)
+        captured = capture(snapshot, cropping.mask, cropping.request, dark, saturation, wavelengths)
+        return captured.assign_attrs(crop=asdict(cropping.crop))
     recorded = build(Geometry, snapshot.attrs["geometry"]) if snapshot.attrs else None
     mask = mask or _stored_mask(snapshot)
     aperture, hot = mask_and_hot_pixels(mask)
@@ -89,6 +96,10 @@ def capture(
             mask=aperture,
             snapshot=y[0],
             wavelength_count=None if wavelengths is None else len(wavelengths),
+        )
+        require(
+            CAMERA not in snapshot.attrs or geometry == recorded,
+            "the snapshot was imported with a camera file, whose geometry cannot be changed",
         )
         if geometry == recorded and snapshot.mask is not None:
             # A stored mask has already been cut to the cube.

@@ -26,6 +26,7 @@ LIST_READERS = {
     "spare": read_numbers,
     "wavelengths": read_wavelengths,
     "resample": read_wavelengths,
+    "span": read_wavelengths,
 }
 
 

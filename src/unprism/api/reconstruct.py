@@ -13,6 +13,7 @@ import torch
 import xarray
 
 from unprism.api import solve
+from unprism.api.camera.record import CAMERA, recorded_camera
 from unprism.api.capture import DETECTOR, INHERITED, measurements, with_dims
 from unprism.api.contention import yielding_to_other_work
 from unprism.api.progress import duration, progress_bar
@@ -70,6 +71,10 @@ class Reconstruction:
                 seconds += spent
 
         arrays, fits = _arrays(results), [result.fits[0] for result in results]
+        if camera := recorded_camera(snapshot.attrs):
+            for name, (dims, values) in arrays.items():
+                if dims == ("band", "row", "col"):
+                    arrays[name] = dims, camera.as_cube(values, snapshot.sizes["band"])
         if "wavelength" in snapshot:
             arrays["wavelength"] = ("band",), snapshot["wavelength"].values
         attrs = {name: snapshot.attrs[name] for name in INHERITED if name in snapshot.attrs}
@@ -103,7 +108,7 @@ class Reconstruction:
         if not (self.checkpoints and parameters):
             return {}
         inputs = [snapshot[name].values for name in ("y", "mask", "offset")]
-        known = [snapshot.attrs.get(name) for name in ("geometry", "noise_sigma", "peak")]
+        known = [snapshot.attrs.get(name) for name in ("geometry", "noise_sigma", "peak", CAMERA)]
         work, shots = key(inputs, known, parameters), math.prod(snapshot["y"].shape[:-2])
         return {shot: Checkpoints(self.checkpoints, key(work, shot)) for shot in range(shots)}
 

@@ -1,6 +1,6 @@
 """What was found of a camera, in words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 BAND_CHANGES = {
     "cut_bands_first": "{} before the first, mostly cut off by the crop, solved for and dropped",
@@ -36,6 +36,7 @@ def bench_lines(bench: Mapping[str, float]) -> list[str]:
         ),
         "light": light,
         "mask's photograph": worded({"mask_level": "a level of {:.3g} was taken out"}),
+        "white target": worded({"white_fit_error": "fitted to {:.1%}; cubes are reflectance"}),
         "bands": [
             text.format(round(bench[name])) for name, text in BAND_CHANGES.items() if name in bench
         ],
@@ -52,5 +53,9 @@ def alignment_lines(alignment: Mapping[str, float]) -> list[str]:
     ]
 
 
-def crop_lines(crop: Sequence[int] | None) -> list[str]:
-    return ["crop: from row {} and column {}, {} x {}".format(*crop)] if crop else []
+def crop_lines(crop: Mapping[str, int] | None) -> list[str]:
+    return (
+        ["crop: {height} x {width}, from row {top} and column {left}".format(**crop)]
+        if crop
+        else []
+    )

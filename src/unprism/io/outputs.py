@@ -24,6 +24,7 @@ OTHER_SUFFIXES = {
     "page": (".html",),
     "spectra": (".csv",),
     "weights": (".safetensors",),
+    "camera": (".zarr",),
 }
 GENERATOR = b'<meta name="generator" content="unprism">'
 MAIN_ARRAY = {"snapshot": "y", "cube": "x"}

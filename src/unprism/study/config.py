@@ -32,7 +32,7 @@ from unprism.parameters import flatten, nest, require_known
 from unprism.scenes.prepare import Preparation
 
 SCENE_KEYS = ("size", "crop", "bin", "resample", "normalize")
-SNAPSHOT_KEYS = ("mask", "mask_variable", "mask_band_axis", "dark", "saturation")
+SNAPSHOT_KEYS = ("mask", "mask_variable", "mask_band_axis", "dark", "saturation", "camera")
 DEFAULT_ENTRIES: dict[str, Any] = {
     "datasets": {},
     "masks": {"random": {}},
@@ -130,6 +130,7 @@ class Dataset(Section):
     mask_variable: str | None = None
     mask_band_axis: int | None = None
     dark: str | None = None
+    camera: str | None = None
     saturation: float | None = None
     optics: Optics = {}
     preparation: InstanceOf[Preparation]
@@ -146,6 +147,8 @@ class Dataset(Section):
         kind, misplaced = ("snapshots", SCENE_KEYS) if captured else ("scenes", SNAPSHOT_KEYS)
         for key in misplaced:
             require(key not in values, f"{key} does not apply to {kind}")
+        for key in ("mask", "optics") if "camera" in values else ():
+            require(key not in values, f"the camera file holds the {key}; leave out that key")
         own = {key: value for key, value in values.items() if key in cls.model_fields}
         return own | {"preparation": gather(Preparation, values)}
 
@@ -279,7 +282,7 @@ class Config(Section):
         return threads
 
     def optics_of(self, dataset: Dataset) -> dict[str, Any]:
-        return self.optics | dataset.optics
+        return {} if dataset.camera else self.optics | dataset.optics
 
 
 @dataclass(frozen=True)

@@ -121,13 +121,13 @@ class _Planner:
         if not (self._wanted("mask", [CAPTURED]) and self._wanted("noise", [CAPTURED])):
             return
         mask = self._calibration_file(dataset.mask, dataset.mask_variable, dataset.mask_band_axis)
-        dark = self._calibration_file(dataset.dark)
+        dark, camera = map(self._calibration_file, (dataset.dark, dataset.camera))
         request = self._request(dataset)
         recipe = Capture(request, dataset.saturation, dataset.preparation.wavelengths)
-        for source in self._scenes(dataset, paths, (mask, dark)):
+        for source in self._scenes(dataset, paths, (mask, dark, camera)):
             with about(source.path):
                 geometry = resolve_geometry(request, _recorded_geometry(source))
-            snapshot = self._snapshot(recipe, geometry, source, mask, dark)
+            snapshot = self._snapshot(recipe, geometry, source, mask, dark, camera=camera)
             for seed in self.seeds:
                 yield (
                     {"scene": source.name, "mask": CAPTURED, "noise": CAPTURED, "seed": seed},
@@ -142,23 +142,26 @@ class _Planner:
         mask: Source | None,
         dark: Source | None = None,
         declare_noise: bool = True,
+        camera: Source | None = None,
     ) -> Snapshot:
         if geometry.system not in self._system_keys:  # found by name, so no import leads to it
             self._system_keys[geometry.system] = Fingerprint(geometry.optics).key()
         snapshot_key = key(
-            [file and file.identity for file in (source, mask, dark)],
+            [file and file.identity for file in (source, mask, dark, camera)],
             describe(recipe),
             declare_noise,
             self._system_keys[geometry.system],
             code_key(STEP_MODULES["simulate"]),
         )
         name = f"{slug(source.name)}-{snapshot_key}"
-        return Snapshot(name, recipe, source, mask, dark, declare_noise, geometry.is_video)
+        return Snapshot(
+            name, recipe, source, mask, dark, declare_noise, geometry.is_video, camera=camera
+        )
 
     def _calibration_file(
         self, path: str | None, variable: str | None = None, band_axis: int | None = None
     ) -> Source | None:
-        """A mask or dark frame. Without it no run could work, so it is checked now."""
+        """A mask, dark frame or camera file. Without it no run could work, so it is checked now."""
         if not path:
             return None
         source = self.digests.source(str(Path(path).expanduser()), variable, band_axis)

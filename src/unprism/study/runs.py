@@ -37,6 +37,7 @@ class Snapshot:
     dark: Source | None
     declare_noise: bool
     video: bool
+    camera: Source | None = None
 
     @property
     def simulated(self) -> bool:
@@ -48,7 +49,7 @@ class Snapshot:
 
     @property
     def sources(self) -> list[Source]:
-        return [source for source in (self.source, self.mask, self.dark) if source]
+        return [source for source in (self.source, self.mask, self.dark, self.camera) if source]
 
 
 @dataclass(frozen=True)

@@ -103,9 +103,12 @@ class Digests:
             return builtin_scene(name, int(size))
         require(not source.problem, f"{source.path}: {source.problem}")
         raster = read(source.path, role, source.variable, source.band_axis)
+        self.require_unchanged(source)
+        return raster
+
+    def require_unchanged(self, source: Source) -> None:
         unchanged = self.source(source.path).digest == source.digest
         require(unchanged, f"{source.path}: it changed while the study ran; run again")
-        return raster
 
 
 def link_problem(path: Path) -> str:

@@ -14,6 +14,7 @@ def reconstruct(
     mask: Source = None,
     output: str | Path | None = None,
     *,
+    camera: Source = None,
     preset: str = "default",
     parameters: Mapping[str, Any] | None = None,
     weights: str | Path | None = None,
@@ -44,6 +45,7 @@ def reconstruct(
         mask: A photograph of the coded aperture. A simulated snapshot brings its own.
         output: Where to write the cube: .zarr, .mat, .npy, .tif or .hdr (ENVI). Pictures are
             written beside it, and an interrupted solve resumes when it is repeated.
+        camera: A camera file from `unprism calibrate`, in place of the mask and the optics.
         preset: The method: fast, default or best, or a baseline: paper, gap-tv, admm-tv or dip.
         parameters: Changes to the preset, as in `{"rounds": 20, "prior": my_denoiser}`.
         weights: A file from `unprism train`, in place of the shipped weights.
@@ -69,6 +71,8 @@ def reconstruct(
     Returns:
         The cube `x`, as (band, row, col) in the snapshot's units, with a record of the solve.
     """
+    from unprism.api.camera.captures import capture_with, require_no_optics
+    from unprism.api.camera.file import read_camera
     from unprism.api.capture import capture
     from unprism.api.files import claimed, paths
     from unprism.api.geometry import GeometryRequest
@@ -86,7 +90,7 @@ def reconstruct(
 
     changes = {**(parameters or {}), **({} if seed is None else {"seed": seed})}
     pictures = picture_paths(Path(output)) if output else {}
-    inputs = paths(snapshot, mask, dark)
+    inputs = paths(snapshot, mask, dark, camera)
     with torch_defaults(), claimed(output, "cube", inputs, overwrite, pictures) as checkpoints:
         request = checked(
             GeometryRequest,
@@ -100,7 +104,11 @@ def reconstruct(
         aperture = None if mask is None else read(mask, "mask", mask_variable, mask_band_axis)
         listed = None if wavelengths is None else read_wavelengths(wavelengths)
         background = None if dark is None else read(dark, "dark")
-        captured = capture(raw, aperture, request, background, saturation, listed)
+        if camera is None:
+            captured = capture(raw, aperture, request, background, saturation, listed)
+        else:
+            require_no_optics(mask, request)
+            captured = capture_with(read_camera(camera), raw, background, saturation, listed)
         video = build(Geometry, captured.attrs["geometry"]).is_video
         settings = resolve(preset, changes, video)
         if weights is not None:

@@ -5,7 +5,7 @@ from cyclopts import Parameter
 
 import unprism
 from unprism.api.calls.reconstruct import picture_paths
-from unprism.cli.findings import alignment_lines, bench_lines
+from unprism.cli.findings import alignment_lines, bench_lines, crop_lines
 from unprism.cli.options import Output, options_of
 from unprism.errors import about, require
 from unprism.startup import preload
@@ -24,6 +24,7 @@ LEFT_OUT = {
     "nan": "NaN",
     "hot": "hot",
     "hot_in_mask": "behind hot pixels of the mask",
+    "unknown_mask": "behind unknown parts of the mask",
 }
 
 
@@ -65,7 +66,9 @@ def _findings(attrs: Mapping[str, Any]) -> list[str]:
     if "dark_level" in fit:
         errors.append(f"dark level {fit['dark_level']:.3g}")
     lines = ["fit: " + ", ".join(errors)]
-    lines += bench_lines(attrs["bench"]) + alignment_lines(found)
+    lines += crop_lines(attrs.get("crop")) + bench_lines(attrs["bench"]) + alignment_lines(found)
+    if attrs.get("camera", {}).get("response"):
+        lines.append("units: reflectance, against the camera's white target")
     if any(left_out.values()):
         counts = [
             f"{left_out[kind]} {words}" for kind, words in LEFT_OUT.items() if kind in left_out

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from unprism.api.camera.captures import capture_with
+from unprism.api.camera.file import read_camera
 from unprism.api.capture import capture
 from unprism.api.simulate import Simulation
 from unprism.io.stores import write_store
@@ -20,5 +22,10 @@ def make_snapshot(snapshot: Snapshot, digests: Digests) -> None:
         raw = digests.read(snapshot.source, "snapshot")
         dark = digests.read(snapshot.dark, "dark") if snapshot.dark else None
         wavelengths = None if recipe.wavelengths is None else np.array(recipe.wavelengths)
-        dataset = capture(raw, mask, recipe.geometry, dark, recipe.saturation, wavelengths)
+        if snapshot.camera:
+            camera = read_camera(snapshot.camera.path)
+            digests.require_unchanged(snapshot.camera)
+            dataset = capture_with(camera, raw, dark, recipe.saturation, wavelengths)
+        else:
+            dataset = capture(raw, mask, recipe.geometry, dark, recipe.saturation, wavelengths)
     write_store(snapshot.path, dataset)
