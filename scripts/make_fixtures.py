@@ -1,5 +1,6 @@
 """Writes a tiny store of each kind in today's format. Run it once for each new format version."""
 
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,12 @@ scene = builtin_scene("spheres", 16, 4)
 snapshot = unprism.simulate(scene, output=folder / "snapshot.zarr")
 cube = unprism.reconstruct(snapshot, preset="fast")
 write_store(folder / "cube.zarr", cube)
+
+lab = runpy.run_path(str(folder.parents[1] / "lab_camera.py"))["LabCamera"](size=32, spread=10)
+lines = [450, 540, 650]
+frames, white = [lab.frame(line) for line in lines], lab.snapshot(lambda _: 1.0)
+camera = unprism.calibrate(frames, lines=lines, dark=lab.dark(), white=white)
+write_store(folder / "camera.zarr", camera)
 
 settings = resolve("default", {"network.width": 2})
 solver = Solver(measurements(read_store(folder / "snapshot.zarr"))[0], settings)

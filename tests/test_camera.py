@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 import xarray
-from helpers import plain, psnr, scene, shoot
+from helpers import ROOT, plain, psnr, scene, shoot
 from lab_camera import LabCamera
 
 import unprism
@@ -93,6 +93,15 @@ def test_the_commands_turn_a_raw_picture_into_reflectance(capsys):
         truth = [red_half(wavelength)[top, 0] for wavelength in cube["wavelength"].values]
         error = cube["x"].values[:, rows, 4:-4].mean((1, 2)) - truth
         assert np.abs(error[response > 0.1 * response.max()]).max() < 0.06
+
+
+def test_stored_cameras_of_every_format_still_solve():
+    stored = list(ROOT.glob("tests/fixtures/format-*/camera.zarr"))
+    assert stored
+    grey = LabCamera(size=32, spread=10).snapshot(lambda _: 0.5)
+    for camera in stored:
+        x = unprism.reconstruct(grey, camera=camera, **BRIEF)["x"]
+        assert np.median(x) == pytest.approx(0.5, abs=0.03)
 
 
 def test_given_wavelengths_place_the_bands():

@@ -16,9 +16,12 @@ NEAR_LINES, FAR_LINES = 3, 14
 # A band is lit if its match is this many times chance, and this share of the best band's.
 CLEAR_MATCH, FAINTEST_BAND = 5.0, 0.02
 # Less is enough beside a lit band, since a spectrum fades towards its ends.
-LIKELY_MATCH = 2.5
+LIKELY_MATCH = 3.0
 # The level of chance is a mean over this many pixels, or it would itself be too chancy.
 CHANCE_PIXELS = 31
+# Bright objects would drown faint bands, so each square of this side gets the same contrast, unless
+# it has under this share of the mean.
+CONTRAST_PIXELS, LEAST_CONTRAST = 15, 0.01
 # Hot pixels must not outweigh the pattern.
 BRIGHTEST_QUANTILE = 0.998
 
@@ -78,7 +81,7 @@ def find_cropping(
 
 def _matches(y: Array, pattern: Array, area: Crop, axis: int) -> Array:
     """How strongly the pattern shows from each pixel along the axis; 0 where it may be chance."""
-    from scipy.ndimage import binary_propagation, uniform_filter1d
+    from scipy.ndimage import binary_propagation, uniform_filter, uniform_filter1d
     from scipy.signal import correlate
 
     def detail(picture: Array) -> Array:
@@ -90,6 +93,8 @@ def _matches(y: Array, pattern: Array, area: Crop, axis: int) -> Array:
 
     across = area.span(-3 - axis)
     inside = detail(y.take(across, -3 - axis))
+    contrast = uniform_filter(inside**2, CONTRAST_PIXELS).clip(min=0)
+    inside = inside / np.sqrt(contrast + LEAST_CONTRAST * contrast.mean() + 1e-30)
     padded = np.pad(inside, ((FAR_LINES, FAR_LINES), (0, 0)))
     template = detail(pattern)
     # The mask's long edges would match the snapshot's at every move.
