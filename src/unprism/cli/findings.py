@@ -35,7 +35,12 @@ def bench_lines(bench: Mapping[str, float]) -> list[str]:
             }
         ),
         "light": light,
-        "mask's photograph": worded({"mask_level": "a level of {:.3g} was taken out"}),
+        "mask's photograph": worded(
+            {
+                "mask_level": "a level of {:.3g} was taken out",
+                "fixed_pattern": "it lacks a fixed pattern of {:.0%} contrast",
+            }
+        ),
         "white target": worded({"white_fit_error": "fitted to {:.1%}; cubes are reflectance"}),
         "bands": [
             text.format(round(bench[name])) for name, text in BAND_CHANGES.items() if name in bench

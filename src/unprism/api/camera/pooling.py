@@ -90,6 +90,12 @@ def camera_from_snapshots(
         names = [f"{name} {index}" for index, name in enumerate(names, 1)]
     findings = _findings(dict(zip(names, captured, strict=True)), settings, device, progress)
     pooled = _pooled(findings)
+    if pooled.bench.pattern:
+        warnings.warn(
+            "the snapshots show a fixed pattern that the mask's photograph lacks. A camera file "
+            "does not correct it; solving each snapshot with its mask does",
+            stacklevel=2,
+        )
 
     photograph = measurements(captured[0])[0].views[0].operator.mask
     peak = float(photograph.max())
