@@ -150,10 +150,10 @@ class _Fitter:
     def guesses(self) -> list[_Guess]:
         """The best comb on a grid, and the best continuous spectrum if it comes near."""
         span, (first, last) = self.nominal[-1], self.ends
-        # An end that does not show is where it should be, or the mask has moved as the other did.
-        starts = _grid([0, _moved((last or span) - span)] if first is None else [first], 1, 0.5)
+        # Each end may be where it should be, or where it shows, or have moved with the mask.
+        starts = _grid([0, _moved((last or span) - span) if first is None else first], 1, 0.5)
         ends = _grid([span, span + _moved(first or 0)], REACH, END_GRID)
-        ends = ends if last is None else _grid([last], 1.25, END_GRID)
+        ends = ends if last is None else _grid([span, last], 1.25, END_GRID)
         bows = BOW_GRID * torch.arange(
             -round(LARGEST_BOW / BOW_GRID), round(LARGEST_BOW / BOW_GRID) + 1
         )
@@ -168,9 +168,12 @@ class _Fitter:
         whitener = _without(torch.linalg.cholesky(profile.normal(1)).T, self.baseline)
         whitener = (whitener / profile.chance**0.5).float()
         target, places = whitener @ profile.along.float(), profile.places.float()
-        likely = round(float((grid[:, 1] - grid[:, 0]).mean()) / self.step) + 1
-        sees_an_end = self.ends != (None, None)
-        for count in range(max(likely - 3, 2), likely + 4) if sees_an_end else [nominal_count]:
+        counts = {nominal_count}
+        if self.ends != (None, None):
+            first, last = self.ends
+            likely = round(((last or self.nominal[-1]) - (first or 0)) / self.step) + 1
+            counts |= set(range(max(likely - 2, 2), likely + 3))
+        for count in sorted(counts):
             offsets = torch.tensor(band_offsets(self.nominal, count), dtype=torch.float32)
             stretch = grid[:, 1] - grid[:, 0] - offsets[-1]
             possible = stretch.abs() <= LARGEST_STRETCH * offsets[-1]
@@ -186,7 +189,7 @@ class _Fitter:
             costs = costs + self.prior_cost(count, stretch) + COUNT_COST * (start % 1 > 0)
             # Each error must earn its place, or one could make up for another where light is faint.
             costs = costs + BELIEVED * ((bow != 0).float() + (stretch != 0))
-            costs = costs + BELIEVED * (count < nominal_count and not between)
+            costs = costs + BELIEVED * (count != nominal_count and not between)
             best = int(costs.argmin())
             parameters = {
                 "along": float(start[best] % 1),
@@ -237,8 +240,8 @@ class _Fitter:
         guess, _, residual = self._descended(replace(guess, parameters=kept), groups)
         cost = float(residual.square().sum()) / variance
         cost += float(self.prior_cost(guess.count, guess.parameters.get("stretch", 0.0)))
-        # A dark band that is kept costs little, but a lit one that is dropped is lost.
-        cost += BELIEVED * (guess.count < len(self.nominal))
+        # Steps of 2.04 and 1.96 px make the same comb but for its last tooth.
+        cost += BELIEVED * (guess.count != len(self.nominal))
         # Half a pixel's move also flattens the comb, but any real prism gives continuous light.
         return guess, cost + COUNT_COST * (len(set(groups) - {"between"}) + ("move" in groups))
 

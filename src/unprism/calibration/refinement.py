@@ -52,7 +52,7 @@ LIMITS = {
     "defocus_first": _Limits(0.15, 0, 6),
     "defocus_middle": _Limits(0.15, 0, 6),
     "defocus_last": _Limits(0.15, 0, 6),
-    "clipping": _Limits(0.2, 0, 1),
+    "clipping": _Limits(0.0, 0, 1),
 }
 DEFOCUS = [name for name in LIMITS if name.startswith("defocus")]
 # A level is believed at this many standard errors, since the photograph has suggested it.

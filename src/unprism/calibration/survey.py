@@ -68,7 +68,9 @@ def survey(view: ScaledView, options: SelfCalibration, prism_from: Survey | None
             off_pixels &= found.bench.between < 1
             check_step(pattern, nominal, finest=1.5 if off_pixels else 1)
         check_mask(match, view.brightness)
-    found = replace(found, pose=pose) if options.align else found
+    if options.align and pose.any():
+        # No mask lets through more than all the light, or less than none.
+        found = replace(found, pose=pose, bench=replace(found.bench, clipping=float(options.bench)))
     return _if_sizes_fit(found, view, prism, prism_from)
 
 
