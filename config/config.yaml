@@ -44,6 +44,16 @@ methods:
   gap-tv:
     preset: gap-tv
   # theirs: { cubes: "other/{scene}.mat" }  # score cubes that another program made
+  # mine: { function: "mine.py:solve", options: { steps: 50 } }  # a whole method of your own
+  # adapted: { preset: fast, training: lab }  # with the weights of a training below
+
+# trainings:                    # each takes the options of `unprism train`
+#   lab:
+#     scenes: data/train/*.mat  # with any of a data set's keys for reading and preparing them
+#     mask: data/mask.mat       # the camera, with `optics`; without it, cameras are generated
+#     updates: 1500
+#     seed: 0
+#     start: earlier.safetensors  # in place of the shipped weights
 
 seeds: [0] # each seeds the noise and the solver
 

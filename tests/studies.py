@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from helpers import plain, run, scene
 
-from unprism.errors import UnprismError
 from unprism.study import CONFIG
 from unprism.study.config import load_config
 from unprism.study.jobs import jobs_of
@@ -44,7 +43,7 @@ def finished(text, may_fail=False):
     """Does the work of the rules in this process, which takes a tenth of Snakemake's time."""
     runs = planned(text)
     for job in (job for one in runs for job in jobs_of(one) if not job.output.exists()):
-        with suppress(UnprismError if may_fail else ()), job.logged(CONFIG):
+        with suppress(Exception if may_fail else ()), job.logged(CONFIG):
             job.perform(Digests(), "cpu")
     summarize(runs, load_config(CONFIG).config, CONFIG)
     return runs

@@ -1,5 +1,6 @@
 # simulate (or import_snapshot) -> init_dip -> solve -> evaluate -> summary, for all that the
-# config names. Each log starts with the command that repeats its job without Snakemake.
+# config names; train comes before init_dip where a method asks for it. Each log starts with the
+# command that repeats its job without Snakemake.
 #
 # Every output is named <scene>-<key>, and the key hashes all that it depends on. So a file that
 # exists is up to date, whatever its age, and inputs are ancient().
@@ -18,7 +19,7 @@ wildcard_constraints:
     name=r"[A-Za-z0-9_-]+",
 
 
-# Only solves are worth a cluster's queue.
+# Only solves and trainings are worth a cluster's queue.
 localrules:
     simulate,
     import_snapshot,
@@ -28,6 +29,7 @@ localrules:
 
 
 include: "rules/measure.smk"
+include: "rules/train.smk"
 include: "rules/solve.smk"
 include: "rules/score.smk"
 
@@ -36,7 +38,7 @@ include: "rules/score.smk"
 rule summary:
     default_target: True
     input:
-        finished=ancient(study.scores_and_cubes),
+        finished=ancient(study.results),
     log:
         ".unprism/logs/summary.log",
     run:

@@ -13,6 +13,7 @@ latency-wait: 30
 retries: 3 # a job that was cancelled or ran out of time goes on from its checkpoint
 set-threads:
   solve: 4
+  train: 1
 set-resources:
   solve:
     gpu: 1 # 0 for a cluster without GPUs
@@ -20,3 +21,7 @@ set-resources:
     runtime: 30 # minutes
     # slurm_partition: gpu
     # slurm_account: my-lab
+  train: # the same keys
+    gpu: 1
+    mem_mb: 8000
+    runtime: 60

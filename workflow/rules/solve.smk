@@ -2,6 +2,7 @@ rule init_dip:
     input:
         snapshot=ancient(study.snapshot),
         plug_ins_and_weights=ancient(study.sources("init_dip")),
+        trained_weights=ancient(study.trained_weights),
     output:
         start=temp(directory(".unprism/starts/{name}")),
     log:
@@ -14,8 +15,9 @@ rule init_dip:
 rule solve:
     input:
         snapshot=ancient(study.snapshot),
-        start=ancient(rules.init_dip.output.start),
+        start=ancient(study.start),
         plug_ins_and_weights=ancient(study.sources("solve")),
+        trained_weights=ancient(study.trained_weights),
     output:
         cube=directory("results/store/cubes/{name}.zarr"),
     log:

@@ -1,5 +1,7 @@
 """Tells the scenes that weights were trained on, by their content."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +9,7 @@ from unprism.data import Raster
 from unprism.io.weight_records import read_record
 from unprism.keys import key
 from unprism.scenes.builtin import PREFIX
+from unprism.scenes.prepare import Preparation
 
 
 def scene_digest(scene: Raster) -> str:
@@ -25,3 +28,11 @@ def trained_scenes(weights: Path) -> list[str]:
     """Each scene's digests: as it was read, and as it was after cropping and the like."""
     scenes = [scene for training in trainings_behind(weights) for scene in training["scenes"]]
     return sorted({scene[name] for scene in scenes for name in ("digest", "prepared_digest")})
+
+
+def is_among(scene: Raster, preparation: Preparation, digests: Collection[str]) -> bool:
+    """Any part of a scene counts as the scene."""
+    if not digests:
+        return False
+    prepared = replace(preparation, normalize="max").apply(scene)
+    return scene_digest(scene) in digests or key(prepared.values) in digests

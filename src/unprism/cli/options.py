@@ -42,13 +42,14 @@ Output = Annotated[Path, Parameter(alias="-o", metavar="FILE")]
 NumberList = Annotated[
     str | None, Parameter(converter=_text, metavar="LIST", allow_leading_hyphen=True)
 ]
+Text = Annotated[str | None, Parameter(converter=_text)]
 Window = tuple[int, int, int, int] | None
 # How a Python keyword's type is written on the command line. Any other is left to cyclopts.
 OPTION_TYPES: dict[Any, Any] = {
     Source: Annotated[str | None, Parameter(converter=_text, metavar="FILE")],
     str | Path | None: Annotated[str | None, Parameter(converter=_text, metavar="FILE")],
     Numbers | None: NumberList,
-    str | None: Annotated[str | None, Parameter(converter=_text)],
+    str | None: Text,
     int: Annotated[int, Parameter(converter=_whole_number)],
     int | None: Annotated[int | None, Parameter(converter=_whole_number)],
     Window: Annotated[Window, Parameter(converter=_window, n_tokens=1, metavar="T,L,H,W")],

@@ -7,7 +7,13 @@ from unprism.report.measures import MEASURES
 
 Lines = list[tuple[str, str]]
 UNIT_ENDINGS = {"_px2": " (px²)", "_px": " (px)", "_deg": " (°)", "_nm": " (nm)"}
-HEADINGS = {"datasets": "Data set", "masks": "Mask", "noise": "Noise", "methods": "Method"}
+HEADINGS = {
+    "datasets": "Data set",
+    "masks": "Mask",
+    "noise": "Noise",
+    "methods": "Method",
+    "trainings": "Training",
+}
 
 
 def is_doubtful(record: Mapping[str, Any]) -> bool:
@@ -33,6 +39,8 @@ def cube_facts(record: Mapping[str, Any]) -> list[tuple[str, Lines]]:
         title: [_figure(name, value) for name, value in figures.items() if value is not None]
         for title, figures in parts.items()
     }
+    if record.get("trained_on"):
+        named["Result"].append(("Trained on this scene", "yes"))
     return [(title, lines) for title, lines in named.items() if lines]
 
 

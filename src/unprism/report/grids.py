@@ -7,7 +7,15 @@ from typing import Any, Protocol
 
 from unprism.report.facts import is_doubtful
 from unprism.report.measures import MEASURES, Measure
-from unprism.report.tables import Row, complete_mean, grouped
+from unprism.report.tables import (
+    TRAINED_ON,
+    Row,
+    complete_mean,
+    for_means,
+    grouped,
+    mean_label,
+    trained_on,
+)
 
 WITH_TRUTH = ("psnr", "ssim", "sam", "seconds")
 WITHOUT_TRUTH = ("held_out_error", "residual", "seconds")
@@ -72,9 +80,9 @@ def scores(rows: list[Row], links: Links) -> list[Scores]:
 def _scores(labels: tuple[str, ...], runs: list[Row], links: Links) -> Scores:
     dataset, mask, noise = labels
     title = _group_title(*labels)
-    methods: dict[str, list[Row]] = {}
-    for run in runs:
-        methods.setdefault(shown_name(run), []).append(run)
+    methods: dict[str, list[Row]] = {shown_name(run): [] for run in runs}
+    for run in for_means(runs):
+        methods[shown_name(run)].append(run)
     measures = WITHOUT_TRUTH if noise == mask == "captured" else WITH_TRUTH
 
     by_scene = {}
@@ -84,10 +92,13 @@ def _scores(labels: tuple[str, ...], runs: list[Row], links: Links) -> Scores:
             columns = [[run for run in scene_runs if shown_name(run) == name] for name in methods]
             first = Cell(scene, link=links.get((dataset, scene, mask, noise)))
             body.append([first, *_ranked(columns, measure)])
-        footer = [Cell("mean"), *_ranked(list(methods.values()), measure)]
+        footer = [Cell(mean_label(runs)), *_ranked(list(methods.values()), measure)]
         header = ["scene", *methods]
         by_scene[measure] = Grid(f"{title}: {MEASURES[measure].label}", header, body, footer)
-    return Scores(title, _means(methods, measures), by_scene, _against_time(methods, measures[0]))
+    means = _means(methods, measures)
+    if seen := trained_on(runs):
+        means = replace(means, title=f"{means.title}. Left out as {TRAINED_ON}: {', '.join(seen)}")
+    return Scores(title, means, by_scene, _against_time(methods, measures[0]))
 
 
 def _group_title(dataset: str, mask: str, noise: str) -> str:
@@ -109,7 +120,7 @@ def _means(methods: dict[str, list[Row]], measures: Sequence[str]) -> Grid:
         body.append([first, *cells])
     everything = [run for runs in methods.values() for run in runs]
     scenes, seeds = (len(grouped(everything, label)) for label in ("scene", "seed"))
-    title = f"Mean of {scenes} scenes" if scenes > 1 else "One scene"
+    title = f"Mean of {scenes} scenes" if scenes != 1 else "One scene"
     if seeds > 1:
         title += f", {seeds} seeds; ± is the standard deviation between seeds"
     return Grid(title, ["method", *(MEASURES[measure].label for measure in measures)], body)
@@ -127,7 +138,11 @@ def _ranked(methods: list[list[Row]], name: str) -> list[Cell]:
     """Each method's mean. Those that print as the best one does are all marked."""
     measure = MEASURES[name]
     means = [complete_mean(runs, name) for runs in methods]
-    merits = [measure.better * measure.rounded(mean) for mean in means if mean is not None]
+    merits = [
+        measure.better * measure.rounded(mean)
+        for runs, mean in zip(methods, means, strict=True)
+        if mean is not None and not trained_on(runs)
+    ]
     cells = []
     for runs, mean in zip(methods, means, strict=True):
         if failed := sum(run["status"] != "ok" for run in runs):
@@ -135,6 +150,8 @@ def _ranked(methods: list[list[Row]], name: str) -> list[Cell]:
             cells.append(Cell(text, "failed"))
         elif mean is None:
             cells.append(Cell("–"))
+        elif trained_on(runs):
+            cells.append(Cell(measure.text(mean), note=TRAINED_ON))
         else:
             best = min(merits) < max(merits) == measure.better * measure.rounded(mean)
             doubtful = any(map(is_doubtful, runs))
@@ -159,6 +176,7 @@ def _against_time(methods: dict[str, list[Row]], quality: str) -> dict[str, Any]
             "runs": [point([run]) | {"scene": run["scene"]} for run in runs],
         }
         for name, runs in methods.items()
+        if runs
     ]
     return {"label": MEASURES[quality].label, "series": series}
 

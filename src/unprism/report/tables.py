@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 Row = dict[str, Any]
+TRAINED_ON = "trained on"
 MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|&~$]|\b_|_\b")
 # After a row's closing \\, LaTeX would take a bare [ or * as an option.
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -71,6 +72,28 @@ def complete_mean(rows: list[Row], measure: str) -> float | None:
     return fmean(values) if values and None not in values else None
 
 
+def for_means(rows: list[Row]) -> list[Row]:
+    """Without the scenes that any method was trained on, so that all means cover the same scenes.
+
+    If that leaves no scene of a data set, the methods that saw none of it keep their means.
+    """
+    counted = []
+    for runs in grouped(rows, "dataset").values():
+        scenes, methods = set(trained_on(runs, "scene")), set(trained_on(runs, "method"))
+        new = [run for run in runs if run["scene"] not in scenes]
+        counted += new or [run for run in runs if run["method"] not in methods]
+    return counted
+
+
+def trained_on(rows: list[Row], label: str = "scene") -> list[str]:
+    """This label of the runs whose weights were trained on their scene."""
+    return list(dict.fromkeys(row[label] for row in rows if row.get("trained_on")))
+
+
+def mean_label(rows: list[Row]) -> str:
+    return "mean of new scenes" if trained_on(rows) else "mean"
+
+
 def scene_tables(rows: list[Row]) -> list[Table]:
     """One table for each data set, mask and noise level. Seeds are averaged."""
     tables = []
@@ -80,7 +103,7 @@ def scene_tables(rows: list[Row]) -> list[Table]:
             _table_row(scene, scene_runs, methods)
             for (scene,), scene_runs in grouped(runs, "scene").items()
         ]
-        body.append(_table_row("mean", runs, methods))
+        body.append(_table_row(mean_label(runs), for_means(runs), methods))
         if noise == mask == "captured":
             title = f"{dataset}: error on held-out pixels"
         else:
@@ -99,6 +122,7 @@ def _cell(runs: list[Row]) -> str:
     if failed:
         return "failed" if len(runs) == 1 else f"{failed} of {len(runs)} failed"
     if (psnr := complete_mean(runs, "psnr")) is not None:
-        return f"{psnr:.2f} / {complete_mean(runs, 'ssim'):.3f}"
+        mark = f" ({TRAINED_ON})" if trained_on(runs) else ""
+        return f"{psnr:.2f} / {complete_mean(runs, 'ssim'):.3f}{mark}"
     error = complete_mean(runs, "held_out_error")
     return "-" if error is None else f"{error:.2%}"

@@ -88,14 +88,18 @@ class Comparison:
         self.before, self.after, self.metric = before, after, metric
         self.old, self.new = _finished_runs(before), _finished_runs(after)
         self.shared = [row for labels, row in self.new.items() if labels in self.old]
+        new_scenes = [row for row in self.shared if not self._trained_on(row)]
         self.changes = [
             change
-            for group, rows in grouped(self.shared, *GROUP).items()
+            for group, rows in grouped(new_scenes, *GROUP).items()
             if (change := self._change(group, rows)).scenes
         ]
 
     def _earlier(self, row: Row) -> Row:
         return self.old[_labels(row)]
+
+    def _trained_on(self, row: Row) -> bool:
+        return row["trained_on"] or self._earlier(row)["trained_on"]
 
     def _metric_of(self, row: Row) -> str:
         """Captures have no truth to be scored against."""
@@ -139,12 +143,14 @@ class Comparison:
                 unknown.append(row)
             elif row["measurement"] != earlier["measurement"]:
                 differing.append(row)
+        trained_on = [row for row in self.shared if self._trained_on(row)]
         notes = [
             (f"only in {self.before.name}", [old[run] for run in old if run not in new]),
             (f"only in {self.after.name}", [new[run] for run in new if run not in old]),
             (f"failed in {self.before.name}", _failed_runs(self.before)),
             (f"failed in {self.after.name}", _failed_runs(self.after)),
             ("not compared, since a side lacks the score", self._unscored()),
+            ("not compared, since a side was trained on the scene", trained_on),
             ("the two sides solved different measurements", differing),
             ("the measurements may differ, since their inputs or code do", unknown),
         ]

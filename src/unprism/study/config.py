@@ -14,6 +14,7 @@ from pydantic import (
     ConfigDict,
     Field,
     InstanceOf,
+    JsonValue,
     PlainValidator,
     ValidationError,
     field_validator,
@@ -183,6 +184,45 @@ class NoiseLevel(Section):
         return parts | {"declare": values.get("declare", True)}
 
 
+class TrainingEntry(Section):
+    """The options of `unprism train`. The keys of `preparation` stand beside the others."""
+
+    scenes: Patterns = ()
+    variable: str | None = None
+    band_axis: int | None = None
+    size: int = Field(192, ge=16)
+    mask: str | None = None
+    mask_variable: str | None = None
+    mask_band_axis: int | None = None
+    optics: Optics = {}
+    start: str | None = None
+    updates: int | None = Field(None, ge=1)
+    seed: Seed = 0
+    preparation: InstanceOf[Preparation]
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        own = [name for name in cls.model_fields if name != "preparation"]
+        return own + [name for name in _field_names(Preparation) if name != "normalize"]
+
+    @classmethod
+    def group_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
+        own = {key: value for key, value in values.items() if key in cls.model_fields}
+        return own | {"preparation": gather(Preparation, values)}
+
+
+class FunctionMethod(Section):
+    """A researcher's own method. `options` are the function's keywords."""
+
+    function: str
+    options: dict[str, JsonValue] = {}
+
+    @model_validator(mode="after")
+    def _names_code(self) -> Self:
+        require(":" in self.function, "function must be file.py:name or package.module:name")
+        return self
+
+
 class ExternalMethod(Section):
     """Cubes that another program made. `scale` takes them to the scene's units."""
 
@@ -205,7 +245,7 @@ class PresetMethod:
     changes: dict[str, Any]
 
 
-Method = PresetMethod | ExternalMethod
+Method = PresetMethod | ExternalMethod | FunctionMethod
 
 
 def _swept_methods(values: Any) -> dict[str, Method]:
@@ -214,6 +254,8 @@ def _swept_methods(values: Any) -> dict[str, Method]:
     values = _standard_keys(given)
     if "cubes" in values:
         return {"": ExternalMethod.model_validate(values)}
+    if "function" in values:
+        return {"": FunctionMethod.model_validate(values)}
     _require_once(_dotted_keys(given or {}))
     preset = str(values.pop("preset", "default")).lower()
     with about("sweep"):
@@ -250,6 +292,7 @@ class Config(Section):
     optics: Optics = {}
     noise: Annotated[dict[str, NoiseLevel], Named]
     methods: Annotated[dict[str, Annotated[Any, PlainValidator(_swept_methods)]], Named]
+    trainings: Annotated[dict[str, TrainingEntry], Named] = {}
     seeds: Annotated[tuple[Seed, ...], AfterValidator(_all_different)] = (0,)
     convention: Annotated[Convention, AnyCase] = "float"
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"

@@ -15,9 +15,9 @@ from unprism.errors import UnprismError
 from unprism.study import LOGS
 from unprism.study.runs import Run
 from unprism.study.sources import Digests, Source
-from unprism.study.steps import snapshots, solving
+from unprism.study.steps import own_method, snapshots, solving, training
 
-RULES = ("simulate", "import_snapshot", "init_dip", "solve", "evaluate")
+RULES = ("simulate", "import_snapshot", "train", "init_dip", "solve", "evaluate")
 ERROR = "\nerror: "  # starts the last entry of a failed job's log
 # Jobs run side by side in threads, and each thread sees its own job's log.
 _current_log: ContextVar[TextIO] = ContextVar("log")
@@ -49,6 +49,11 @@ class Job:
     def perform(self, digests: Digests, device: str) -> None:
         if self.rule == "init_dip":
             solving.write_start(self.run)
+        elif self.rule == "train":
+            assert self.run.training
+            training.train(self.run.training, digests, device)
+        elif self.rule == "solve" and self.run.own:
+            own_method.solve(self.run, device)
         elif self.rule == "solve":
             solving.solve(self.run, device)
         elif self.rule == "evaluate":
@@ -92,16 +97,29 @@ def jobs_of(run: Run) -> list[Job]:
     truth = [snapshot.source] if snapshot.simulated else []
     if run.external:
         return [Job("evaluate", run, run.score_name, [run.external.source, *truth], [], run.scores)]
-    assert run.solve
     first = "simulate" if snapshot.simulated else "import_snapshot"
-    method = list(run.solve.sources)
     # Without a truth, a cube is judged against its snapshot.
     judged = [run.cube] if truth else [run.cube, snapshot.path]
     return [
         Job(first, run, snapshot.name, snapshot.sources, [], snapshot.path),
-        Job("init_dip", run, run.name, method, [snapshot.path], run.start),
-        Job("solve", run, run.name, method, [snapshot.path, run.start], run.cube),
+        *_solving_jobs(run),
         Job("evaluate", run, run.score_name, truth, judged, run.scores),
+    ]
+
+
+def _solving_jobs(run: Run) -> list[Job]:
+    needs, jobs = [run.snapshot.path], []
+    if run.own:
+        return [Job("solve", run, run.name, list(run.own.sources), needs, run.cube)]
+    assert run.solve
+    if trained := run.training:
+        jobs.append(Job("train", run, trained.name, trained.sources, [], trained.weights))
+        needs.append(trained.weights)
+    method = list(run.solve.sources)
+    return [
+        *jobs,
+        Job("init_dip", run, run.name, method, needs, run.start),
+        Job("solve", run, run.name, method, [*needs, run.start], run.cube),
     ]
 
 

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from typing import TypeVar
 
 from unprism.api.geometry import GeometryRequest, resolve_geometry
+from unprism.api.own_weights import learnt_prior
 from unprism.api.simulate import Simulation
 from unprism.errors import InputError, about, require
 from unprism.io import formats
@@ -21,10 +22,11 @@ from unprism.keys.settings import named_files
 from unprism.limits import MAX_RUNS
 from unprism.optics import Geometry, Noise
 from unprism.parameters import build, describe, resolve
-from unprism.study.config import ConfigFile, Dataset, ExternalMethod, PresetMethod
+from unprism.study.config import ConfigFile, Dataset, ExternalMethod, FunctionMethod, PresetMethod
 from unprism.study.discovery import find
-from unprism.study.runs import Capture, External, Labels, Run, Snapshot, Solve, slug
+from unprism.study.runs import Capture, External, Labels, OwnMethod, Run, Snapshot, Solve, slug
 from unprism.study.sources import Digests, Source, link_problem
+from unprism.study.training_plan import plan_training
 
 T = TypeVar("T")
 CAPTURED = "captured"  # the label of a real camera's mask and noise
@@ -34,6 +36,7 @@ STEP_MODULES = {
     "solve": "unprism.study.steps.solving",
     "evaluate": "unprism.study.steps.scoring",
 }
+OWN_METHOD_MODULE = "unprism.study.steps.own_method"
 
 
 def plan(file: ConfigFile, digests: Digests, only: Mapping[str, str] | None = None) -> list[Run]:
@@ -56,6 +59,7 @@ class _Planner:
         self.seeds = self._wanted("seed", self.config.seeds)
         self.method_names = self._wanted("method", self.config.methods)
         self._solves: dict[tuple[str, bool], tuple[Solve, str]] = {}
+        self._own_methods: dict[str, tuple[OwnMethod, str]] = {}
         self._system_keys: dict[str, str] = {}
 
     def _wanted(self, label: str, values: Iterable[T]) -> list[T]:
@@ -193,10 +197,13 @@ class _Planner:
         convention = self.config.convention
         for name in self.method_names:
             method, labels = self.config.methods[name], snapshot_labels | {"method": name}
-            solve = external = None
+            solve = external = own = None
             if isinstance(method, PresetMethod):
                 solve, method_key = self._solve(name, method, snapshot.video)
                 solve = replace(solve, settings=replace(solve.settings, seed=seed))
+                cube_key = key(snapshot.name, method_key, seed)
+            elif isinstance(method, FunctionMethod):
+                own, method_key = self._own_method(name, method)
                 cube_key = key(snapshot.name, method_key, seed)
             elif snapshot.simulated:
                 external = self._external_cube(method, labels)
@@ -207,24 +214,50 @@ class _Planner:
                 continue  # another program's cube of a capture has nothing to be scored against
             score_key = key(cube_key, convention, code_key(STEP_MODULES["evaluate"]))
             names = f"{scene}-{cube_key}", f"{scene}-{score_key}"
-            yield Run(labels, snapshot, solve, external, convention, *names)
+            yield Run(labels, snapshot, solve, external, convention, *names, own=own)
 
     def _solve(self, name: str, method: PresetMethod, video: bool) -> tuple[Solve, str]:
         """A method's settings, and the key that tells it from every other method."""
         if (name, video) not in self._solves:
             with about(f"methods.{name}"):
-                settings = resolve(method.preset, method.changes, video=video)
+                changes = dict(method.changes)
+                trained_by, training = changes.pop("training", None), None
+                settings = resolve(method.preset, changes, video=video)
                 fingerprint = Fingerprint(settings)
-                try:
-                    settings_key = fingerprint.key(self.digests.of_file)
-                except OSError as error:
-                    raise InputError(f"{error.filename}: {str(error.strerror).lower()}") from error
+                settings_key = self._key_of(fingerprint)
+                if trained_by is not None:
+                    prior = learnt_prior(settings)
+                    require(prior, "a training is for the prior learnt-tiles, which this lacks")
+                    require(not (prior and prior.weights), "give a training or weights, not both")
+                    training = plan_training(str(trained_by), self.config, self.digests)
+                    settings_key = key(settings_key, training.name)
             # A value that cannot be hashed was still made from the config's text, by hashed code.
             spelling = None if fingerprint.complete else repr(method.changes)
             method_key = key(method.preset, settings_key, spelling, code_key(STEP_MODULES["solve"]))
             sources = tuple(self._method_sources(fingerprint))
-            self._solves[name, video] = Solve(method.preset, settings, sources), method_key
+            solve = Solve(method.preset, settings, sources, training)
+            self._solves[name, video] = solve, method_key
         return self._solves[name, video]
+
+    def _own_method(self, name: str, method: FunctionMethod) -> tuple[OwnMethod, str]:
+        """The function is not loaded here, so that a fault in it fails only its own runs."""
+        if name not in self._own_methods:
+            fingerprint = Fingerprint([method.function, list(method.options.values())])
+            with about(f"methods.{name}"):
+                code_and_files = self._key_of(fingerprint)
+            sources = tuple(self._method_sources(fingerprint))
+            method_key = key(code_and_files, list(method.options), code_key(OWN_METHOD_MODULE))
+            self._own_methods[name] = (
+                OwnMethod(method.function, method.options, sources),
+                method_key,
+            )
+        return self._own_methods[name]
+
+    def _key_of(self, fingerprint: Fingerprint) -> str:
+        try:
+            return fingerprint.key(self.digests.of_file)
+        except OSError as error:
+            raise InputError(f"{error.filename}: {str(error.strerror).lower()}") from error
 
     def _method_sources(self, fingerprint: Fingerprint) -> Iterator[Source]:
         # A module's path differs between machines, unless it lies in the study.

@@ -10,14 +10,14 @@ from unprism.errors import InputError
 from unprism.io.atomic import exclusive, remove
 from unprism.study import CHECKPOINTS, CONFIG, LOGS, RESULTS, STORE, STUDY_LOCK, WORK
 from unprism.study.config import load_config
-from unprism.study.jobs import RULES
+from unprism.study.jobs import RULES, jobs_of
 from unprism.study.plan import plan
 from unprism.study.sources import Digests
 
-FOLDERS = [STORE / name for name in ("simulated", "imported", "cubes", "scores")]
+FOLDERS = [STORE / name for name in ("simulated", "imported", "weights", "cubes", "scores")]
 FOLDERS += [CHECKPOINTS, WORK / "starts"]
 # <scene>-<key>, or what a killed job left of one. Whatever else is there, the user put there.
-KEYED = re.compile(r"\.?(?P<name>[\w-]+-[0-9a-f]{16})(\.zarr|\.log)?(\.partial)?")
+KEYED = re.compile(r"\.?(?P<name>[\w-]+-[0-9a-f]{16})(\.zarr|\.safetensors|\.log)?(\.partial)?")
 
 
 def prune_study(configs: Sequence[Path], delete: bool) -> None:
@@ -47,7 +47,7 @@ def _live_names(configs: Sequence[Path]) -> set[str]:
             f"{unreadable[0].path}: {unreadable[0].problem}. Its runs cannot be told from stale "
             "ones, so nothing was pruned; bring it back, or take it out of the study"
         )
-    return {name for run in runs for name in (run.snapshot.name, run.name, run.score_name)}
+    return {run.snapshot.name for run in runs} | {job.name for run in runs for job in jobs_of(run)}
 
 
 def _stale_entries(folders: Iterable[Path], live: set[str]) -> list[Path]:
@@ -59,5 +59,5 @@ def _stale_entries(folders: Iterable[Path], live: set[str]) -> list[Path]:
     ]
 
 
-def _megabytes(folder: Path) -> float:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
+def _megabytes(path: Path) -> float:
+    return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file()) / 1e6

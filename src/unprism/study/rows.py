@@ -18,9 +18,10 @@ COLUMNS = (
     "measurement",
     "cube",
     "scores",
+    "trained_on",
 )
 # Tables from unprism 0.2.0 lack these.
-OPTIONAL_COLUMNS = {"psnr_cube": "", "measurement": ""}
+OPTIONAL_COLUMNS = {"psnr_cube": "", "measurement": "", "trained_on": "False"}
 # A spreadsheet would run text that starts so; a leading apostrophe keeps it text.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -45,4 +46,5 @@ def from_csv(text: str) -> list[Row]:
 def _parse_row(cells: dict[str, str]) -> Row:
     texts = {name: cells[name].removeprefix("'") for name in COLUMNS}
     numbers = {name: float(cells[name]) if cells[name] else None for name in MEASURES}
-    return texts | numbers | {"seed": int(cells["seed"])}
+    trained_on = cells["trained_on"].lower() == "true"
+    return texts | numbers | {"seed": int(cells["seed"]), "trained_on": trained_on}

@@ -5,10 +5,12 @@ import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from unprism.api.geometry import GeometryRequest
 from unprism.api.simulate import Simulation
 from unprism.metrics import Convention
+from unprism.scenes.prepare import Preparation
 from unprism.solvers import Settings
 from unprism.study import STORE, WORK
 from unprism.study.sources import Source
@@ -53,11 +55,46 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
+class Training:
+    """Without `scenes` or a `mask`, these are generated. `start` is a file of weights."""
+
+    name: str
+    scenes: tuple[Source, ...]
+    mask: Source | None
+    start: Source | None
+    preparation: Preparation
+    geometry: GeometryRequest
+    updates: int | None
+    seed: int
+
+    @cached_property
+    def weights(self) -> Path:
+        return STORE / "weights" / f"{self.name}.safetensors"
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for source in (*self.scenes, self.mask, self.start) if source]
+
+
+@dataclass(frozen=True)
 class Solve:
-    """`sources` are the plug-ins and weights that the settings name."""
+    """`sources` are the plug-ins and weights that the settings name.
+
+    A `training` has no weights until its job has run, so the settings do not name them.
+    """
 
     preset: str
     settings: Settings
+    sources: tuple[Source, ...]
+    training: Training | None = None
+
+
+@dataclass(frozen=True)
+class OwnMethod:
+    """A researcher's function and its keywords. `sources` are its code, and the files they name."""
+
+    function: str
+    options: dict[str, Any]
     sources: tuple[Source, ...]
 
 
@@ -71,7 +108,7 @@ class External:
 
 @dataclass(frozen=True)
 class Run:
-    """One row of the results: a `solve`, or else an `external` cube."""
+    """One row of the results: a `solve`, an `external` cube, or a researcher's `own` method."""
 
     labels: Labels
     snapshot: Snapshot
@@ -80,6 +117,7 @@ class Run:
     convention: Convention
     name: str
     score_name: str
+    own: OwnMethod | None = None
 
     @cached_property
     def start(self) -> Path:
@@ -94,11 +132,19 @@ class Run:
         return STORE / "scores" / self.score_name
 
     @property
+    def training(self) -> Training | None:
+        return self.solve.training if self.solve else None
+
+    @property
     def sources(self) -> list[Source]:
         """All of the user's files that the run depends on."""
         sources = self.snapshot.sources
         if self.solve:
             sources += self.solve.sources
+        if self.training:
+            sources += self.training.sources
+        if self.own:
+            sources += self.own.sources
         if self.external:
             sources.append(self.external.source)
         return sources

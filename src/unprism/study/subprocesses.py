@@ -1,4 +1,4 @@
-"""Runs a solve in a process of its own, so that its memory and its end are its own."""
+"""Runs a job in a process of its own, so that its memory and its end are its own."""
 
 import os
 import signal
@@ -31,10 +31,11 @@ def solve_in_subprocess(job: Job, config: Path, threads: int, log: TextIO) -> No
                 sys.stderr.write(line)
         cause.seek(0)
         message = cause.read().decode(errors="replace").strip()
+    work = "training" if job.rule == "train" else "solve"
     if process.returncode == -signal.SIGKILL:
         raise SolveError(
-            "the solve was killed; if memory ran out, use fewer --cores or bin the scene"
+            f"the {work} was killed; if memory ran out, use fewer --cores or bin the scene"
         )
     if process.returncode:
-        raise SolveError(message or f"the solve ended with status {process.returncode}")
+        raise SolveError(message or f"the {work} ended with status {process.returncode}")
     log.write(message and f"{message}\n")

@@ -17,9 +17,9 @@ from unprism.keys import code_key, key
 from unprism.parameters import describe
 from unprism.report.facts import study_provenance
 from unprism.report.page import study_page
-from unprism.report.tables import complete_mean, grouped, scene_tables
+from unprism.report.tables import complete_mean, for_means, grouped, scene_tables
 from unprism.study import RESULTS
-from unprism.study.config import Config, Dataset, ExternalMethod
+from unprism.study.config import Config, Dataset, PresetMethod
 from unprism.study.gallery import GALLERY, update_gallery
 from unprism.study.jobs import Job, jobs_of
 from unprism.study.plan import STEP_MODULES
@@ -69,15 +69,16 @@ def _row(run: Run, telling_labels: list[str]) -> Row:
         "run": " / ".join(str(run.labels[label]) for label in telling_labels),
         "snapshot": run.snapshot.name,
         "measurement": "",
-        "cube": run.cube.relative_to(RESULTS).as_posix() if run.solve else "",
+        "trained_on": False,
+        "cube": "" if run.external else run.cube.relative_to(RESULTS).as_posix(),
         "scores": run.scores.relative_to(RESULTS).as_posix(),
         "status": "failed",
     }
-    if not run.scores.exists() or (run.solve and not run.cube.exists()):
+    if not run.scores.exists() or not (run.external or run.cube.exists()):
         job = _failed_job(run)
         return row | {"error": job.logged_error() if job else "its jobs did not finish"}
     try:
-        if run.solve:
+        if not run.external:
             verify_store(run.cube)
         scores = json.loads(_stored_file(row, "scores.json"))
     except UnprismError as error:
@@ -105,13 +106,18 @@ def _failures(runs: list[Run], rows: list[Row], config_copy: Path) -> str:
 def _metrics(rows: list[Row]) -> dict[str, Any]:
     """Means by data set, mask, noise and method. A group with a failed run has none."""
     metrics: dict[str, Any] = {}
-    for labels, runs in grouped(rows, "dataset", "mask", "noise", "method").items():
+    by = "dataset", "mask", "noise", "method"
+    counted = grouped(for_means(rows), *by)
+    for labels, runs in grouped(rows, *by).items():
         group = metrics
         for label in labels:
             group = group.setdefault(label, {})
-        means = {name: complete_mean(runs, name) for name in AVERAGED}
+        new = counted.get(labels, [])
+        means = {name: complete_mean(new, name) for name in AVERAGED}
         group |= {name: float(f"{mean:.5g}") for name, mean in means.items() if mean is not None}
         group |= {"runs": len(runs), "failed": sum(run["status"] != "ok" for run in runs)}
+        if len(new) < len(runs):
+            group["not_in_means"] = len(runs) - len(new)
     return metrics
 
 
@@ -129,6 +135,12 @@ def _provenance(runs: list[Run], rows: list[Row], config: Config) -> dict[str, A
         "seeds": config.seeds,
         "convention": config.convention,
     }
+    if config.trainings:
+        parameters["trainings"] = {
+            name: entry.model_dump(mode="json", exclude={"preparation"})
+            | describe(entry.preparation)
+            for name, entry in config.trainings.items()
+        }
     machines = [row["versions"] | {"device": row["device"]} for row in rows if "device" in row]
     return {
         "parameters": parameters,
@@ -155,13 +167,16 @@ def _describe_methods(runs: list[Run], config: Config) -> dict[str, Any]:
     methods = {}
     for run in runs:
         name = str(run.labels["method"])
-        if isinstance(method := config.methods[name], ExternalMethod):
+        if not isinstance(method := config.methods[name], PresetMethod):
             methods[name] = method.model_dump(exclude_none=True)
             continue
         name += " (video)" if mixed and run.snapshot.video else ""
         if run.solve and name not in methods:
             unseeded = replace(run.solve.settings, seed=0)  # the seeds are listed apart
             methods[name] = {"preset": run.solve.preset} | describe(unseeded)
+            if run.training:  # in place of the shipped weights, which the settings still name
+                del methods[name]["prior"]["digest"]
+                methods[name]["prior"]["weights"] = run.training.weights.as_posix()
     return methods
 
 
@@ -171,7 +186,7 @@ def labelled_arrays(rows: list[Row]) -> xarray.Dataset:
     indices = {label: {value: k for k, value in enumerate(axes[label])} for label in LABELS}
     shape = [len(values) for values in axes.values()]
     bands = max(len(row.get("psnr_per_band", ())) for row in rows)
-    totals = {name: np.full(shape, np.nan) for name in MEASURES}
+    totals = {name: np.full(shape, np.nan) for name in (*MEASURES, "trained_on")}
     per_band = {
         name: np.full([*shape, bands], np.nan, np.float32)
         for name in ("psnr_per_band", "ssim_per_band")

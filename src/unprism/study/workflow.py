@@ -91,18 +91,28 @@ class Study:
     def snapshot(self, wildcards: Any) -> str:
         return str(self.jobs["solve", wildcards.name].run.snapshot.path)
 
+    def trained_weights(self, wildcards: Any) -> list[str]:
+        training = self.jobs["solve", wildcards.name].run.training
+        return [str(training.weights)] if training else []
+
+    def start(self, wildcards: Any) -> list[str]:
+        """A researcher's own method has none."""
+        run = self.jobs["solve", wildcards.name].run
+        return [str(run.start)] if run.solve else []
+
     def cube_and_capture(self, wildcards: Any) -> list[str]:
         """The cube, unless another program made it, and its snapshot, unless that is simulated."""
         return [str(path) for path in self.jobs["evaluate", wildcards.name].needs]
 
-    def scores_and_cubes(self, wildcards: Any) -> list[str]:
-        return [str(job.output) for job in self.jobs.values() if job.rule in ("solve", "evaluate")]
+    def results(self, wildcards: Any) -> list[str]:
+        rules = ("train", "solve", "evaluate")
+        return [str(job.output) for job in self.jobs.values() if job.rule in rules]
 
     def run(self, rule: str, name: str, threads: int = 1) -> None:
         """Light steps share this process, since a new one would take seconds to import torch."""
         job = self.jobs[rule, name]
         with _without_traceback(), job.logged(self.config_copy) as log:
-            if rule == "solve":
+            if rule in ("train", "solve"):
                 self._save_config()
                 solve_in_subprocess(job, self.config_copy, threads, log)
             else:

@@ -9,6 +9,7 @@ import xarray
 
 from unprism.api.evaluate import score_cube
 from unprism.api.simulate import Simulation
+from unprism.api.trained_on import is_among
 from unprism.data import Array, Raster, optional_values
 from unprism.errors import require
 from unprism.io.atomic import staged
@@ -45,6 +46,8 @@ def evaluate(run: Run, digests: Digests) -> None:
         preparation = run.snapshot.recipe.preparation
         # The scene keeps its own units, since another program's cube may be in them.
         scene = digests.read(run.snapshot.source, "cube")
+        if is_among(scene, preparation, estimate.attrs.get("trained_scenes", ())):
+            record["trained_on"] = True
         scene = replace(preparation, normalize="none").apply(scene)
         require(
             x.shape == scene.values.shape,

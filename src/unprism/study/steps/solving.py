@@ -3,13 +3,15 @@
 import time
 
 from unprism.api.capture import measurements
+from unprism.api.own_weights import learnt_prior, with_weights
 from unprism.api.reconstruct import Reconstruction
+from unprism.api.trained_on import trained_scenes
 from unprism.errors import about
 from unprism.io.atomic import exclusive, staged
 from unprism.io.checkpoints import read_state, write_state
 from unprism.io.stores import read_store, write_store
 from unprism.keys import key
-from unprism.solvers import Solver
+from unprism.solvers import Settings, Solver
 from unprism.study import CHECKPOINTS
 from unprism.study.gpus import reserved_device
 from unprism.study.memory import PeakMemory
@@ -18,18 +20,18 @@ from unprism.study.runs import Run
 
 def write_start(run: Run) -> None:
     """The solver's first state for each exposure of the snapshot. Always on the CPU."""
-    assert run.solve
+    settings = _settings(run)
     with staged(run.start) as folder, about(run.snapshot.source.path):
         for index, measurement in enumerate(measurements(read_store(run.snapshot.path))):
             began = time.perf_counter()
-            state = Solver(measurement, run.solve.settings).start()
+            state = Solver(measurement, settings).start()
             write_state(folder / f"{index}.zarr", state, time.perf_counter() - began, run.name)
 
 
 def solve(run: Run, device: str) -> None:
     """Needs a process of its own, or the peak memory would count other jobs."""
     assert run.solve
-    checkpoints = CHECKPOINTS / run.name
+    settings, checkpoints = _settings(run), CHECKPOINTS / run.name
     # A solve that outlived a killed Snakemake may still be at work; then its result is resumed.
     lock = exclusive(checkpoints / "lock", run.name, wait=True)
     with reserved_device(device) as reserved, PeakMemory() as memory:
@@ -37,7 +39,7 @@ def solve(run: Run, device: str) -> None:
         starts = [read_state(file, run.name) for file in files]
         snapshot = read_store(run.snapshot.path)
         cube = Reconstruction(
-            run.solve.settings,
+            settings,
             run.solve.preset,
             reserved,
             checkpoints,
@@ -47,5 +49,13 @@ def solve(run: Run, device: str) -> None:
     # Unlike the snapshot's name, this key stays the same when only the code has changed.
     measurement = key([snapshot[name].values for name in ("y", "mask", "offset")])
     cube.attrs |= {"peak_memory_mb": memory.megabytes, "measurement": measurement}
+    if (prior := learnt_prior(settings)) and prior.weights:
+        cube.attrs["trained_scenes"] = trained_scenes(prior.weights)
     write_store(run.cube, cube)
     lock.release()
+
+
+def _settings(run: Run) -> Settings:
+    assert run.solve
+    settings = run.solve.settings
+    return with_weights(settings, run.training.weights) if run.training else settings
