@@ -9,9 +9,12 @@ from torch import Tensor
 
 from unprism.calibration.findings import Calibration
 from unprism.calibration.options import SelfCalibration
+from unprism.calibration.same_scene import check_same_scene
 from unprism.calibration.scaled_view import ScaledView, scale_view
+from unprism.calibration.side_camera import SideView, side_view
 from unprism.calibration.survey import Survey, survey
 from unprism.errors import about, require
+from unprism.limits import check_shot_count
 from unprism.optics import Measurement
 
 
@@ -23,6 +26,7 @@ class FirstLook:
     calibrations: tuple[Calibration, ...]
     first_band: int
     cube_bands: int
+    side: SideView | None = None
 
     def band_changes(self) -> dict[str, float]:
         """At each end, the cube's bands that got no light, or the lit ones that it lacks."""
@@ -44,9 +48,10 @@ class FirstLook:
 def first_look(
     measurement: Measurement, options: SelfCalibration, device: torch.device, peak: float | None
 ) -> FirstLook:
+    check_shot_count(len(measurement.views))
     first, views, calibrations = None, list[ScaledView](), []
     for index, shot in enumerate(measurement.views):
-        with about(f"shot {index + 1}") if index else nullcontext():
+        with about(shot.name or f"shot {index + 1}") if index else nullcontext():
             require(
                 shot.operator.cube_shape == measurement.cube_shape
                 and shot.y.shape == measurement.views[0].y.shape,
@@ -57,11 +62,23 @@ def first_look(
             if found.operator.offsets != shot.operator.offsets:
                 lit = found.operator.with_mask(shot.operator.mask)
                 view = scale_view(replace(shot, operator=lit), options, device, peak)
+            if index and options.check:
+                check_same_scene(view, views[0])
         first = first or found
         views.append(view)
         calibrations.append(_calibration(view, found, views[0]))
     assert first
-    return FirstLook(tuple(views), tuple(calibrations), first.first_band, measurement.cube_shape[0])
+    bands, rows, cols = measurement.cube_shape
+    side = None
+    if picture := measurement.side:
+        # Bands that the crop cut off take the response of the nearest that it kept.
+        lit_bands = (first.first_band + torch.arange(len(first.operator.offsets))).clamp(
+            0, bands - 1
+        )
+        curves = None if picture.response is None else picture.response[:, lit_bands]
+        with about(picture.name):
+            side = side_view(picture, curves, (rows, cols), device)
+    return FirstLook(tuple(views), tuple(calibrations), first.first_band, bands, side)
 
 
 def _calibration(view: ScaledView, found: Survey, first: ScaledView) -> Calibration:

@@ -2,9 +2,18 @@
 
 from unprism.optics.linear import LinearOperator
 from unprism.optics.masks import random_mask
-from unprism.optics.measurement import Measurement, View
+from unprism.optics.measurement import Measurement, SidePicture, View
 from unprism.optics.noise import Noise
 from unprism.optics.operator import Operator
 from unprism.optics.systems import Geometry
 
-__all__ = ["Geometry", "LinearOperator", "Measurement", "Noise", "Operator", "View", "random_mask"]
+__all__ = [
+    "Geometry",
+    "LinearOperator",
+    "Measurement",
+    "Noise",
+    "Operator",
+    "SidePicture",
+    "View",
+    "random_mask",
+]

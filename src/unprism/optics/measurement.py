@@ -15,12 +15,24 @@ class View:
     operator: Operator
     sigma: float | None = None  # the noise's standard deviation, where it is known
     known: bool = False  # the operator was calibrated, so no error of it is sought
+    name: str = ""  # for messages
+
+
+@dataclass(frozen=True, eq=False)
+class SidePicture:
+    """What an ordinary camera saw of the scene, at any size and with any gamma."""
+
+    values: Tensor  # (channel, row, col); NaN where it is clipped
+    response: Tensor | None = None  # (channel, band), up to a factor for each channel
+    eight_bits: bool = False
+    name: str = "the side picture"
 
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
     views: tuple[View, ...]
     peak: float | None = None  # the top of the scene's range, where it is known
+    side: SidePicture | None = None
 
     @property
     def cube_shape(self) -> tuple[int, int, int]:

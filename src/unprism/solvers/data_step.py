@@ -10,6 +10,7 @@ from torch import Tensor
 from unprism.optics import Operator
 from unprism.optics.gram import Gram
 from unprism.priors.basis import Basis
+from unprism.solvers.side_term import SideTerm
 
 # The ridge of a pixel of no weight: large beside HHᵀ, and far from float32's limits.
 NO_WEIGHT = 1e8
@@ -44,7 +45,7 @@ class Shot:
 
     `dark` is solved for with `free_dark`. d is the error of a mask that has moved, and A is
     `error_operator`: H with the light that passes one unit of d for its mask. A pixel of the mask
-    errs alike in all bands that a prism spreads.
+    errs alike in all bands that a prism spreads. A `side` picture narrows the covariance of z.
     """
 
     def __init__(
@@ -56,8 +57,9 @@ class Shot:
         penalty: float,
         error_operator: Operator | None = None,
         free_dark: bool = False,
+        side: SideTerm | None = None,
     ) -> None:
-        self.y, self.operator, self.basis = y, operator, basis
+        self.y, self.operator, self.basis, self.side = y, operator, basis, side
         self.used = weights > 0
         ridge = (penalty / weights.where(self.used, 1)).where(self.used, NO_WEIGHT)
         self.ridge = ridge.clamp(max=NO_WEIGHT)
@@ -65,7 +67,10 @@ class Shot:
         if error_operator:
             alike = y.new_ones(len(operator.offsets), 1) if operator.disperses else None
             self.terms.append((error_operator, Basis(alike)))
-        self.gram = Gram([(h.within_lines(), e.covariance) for h, e in self.terms], self.ridge)
+        gram_terms = [(h.within_lines(), e.covariance) for h, e in self.terms]
+        if side:
+            gram_terms[:1] = side.gram_terms(operator)
+        self.gram = Gram(gram_terms, self.ridge)
         self.whitened_ones = self.whiten(self.used.to(y)) * self.used if free_dark else None
 
     def residual(self, z: Tensor) -> Tensor:
@@ -98,6 +103,13 @@ class Shot:
         return multiplier - multiplier.sum() / self.whitened_ones.sum() * self.whitened_ones
 
     def change(self, multiplier: Tensor) -> Tensor:
+        """What a multiplier adds to z."""
+        return self.narrowed(self.gradient(multiplier))
+
+    def narrowed(self, gradient: Tensor) -> Tensor:
+        return self.side.narrowed(gradient) if self.side else gradient
+
+    def gradient(self, multiplier: Tensor) -> Tensor:
         """EᵀHᵀ multiplier."""
         return self.basis.gradient_to_coefficients(self.operator.adjoint(multiplier))
 
@@ -126,7 +138,7 @@ class BandedDataStep:
 
 
 class IterativeDataStep:
-    """For several shots, or light that crosses lines: ascent on each shot's multiplier in turn.
+    """For light that crosses lines, or a coarse side picture: ascent on each shot's multiplier in turn.
 
     A shot's banded solve gives the direction, and an exact line search the length. The centre
     moves little from one step of the inner loop to the next, so a sweep or two keeps up with it.
@@ -150,14 +162,14 @@ class IterativeDataStep:
         for _ in range(sweeps):
             for index, shot in enumerate(self.shots):
                 multiplier = multipliers[index]
-                residual = shot.residual(z) - _beside_cube(shot, multiplier)
+                residual = shot.residual(z) - beside_cube(shot, multiplier)
                 residual = residual if added is None else residual + added[index]
                 direction, darks[index] = shot.multiplier_and_dark(residual)
                 direction = direction * shot.used
-                change = shot.change(direction)
-                curvature = (
-                    change.square().sum() + (direction * _beside_cube(shot, direction)).sum()
-                )
+                gradient = shot.gradient(direction)
+                change = shot.narrowed(gradient)
+                beside = beside_cube(shot, direction)
+                curvature = (gradient * change).sum() + (direction * beside).sum()
                 length = (direction * residual).sum() / (curvature + 1e-30)
                 multipliers[index], z = multiplier + length * direction, z.addcmul(length, change)
         return DataSolution(z, torch.stack(darks), torch.stack(multipliers), z - centre)
@@ -169,7 +181,19 @@ class IterativeDataStep:
         return multipliers, sum(map(Shot.change, self.shots, multipliers), centre)
 
 
-def _beside_cube(shot: Shot, multiplier: Tensor) -> Tensor:
+class SideDataStep:
+    """The shots' step, about the centre that the side picture has moved."""
+
+    def __init__(self, step: DataStep, side: SideTerm) -> None:
+        self.step, self.side, self.shots = step, side, step.shots
+
+    def __call__(
+        self, centre: Tensor, previous: DataSolution | None = None, added: Tensor | None = None
+    ) -> DataSolution:
+        return self.step(self.side.moved(centre), previous, added)
+
+
+def beside_cube(shot: Shot, multiplier: Tensor) -> Tensor:
     """What a multiplier puts down to noise and to the mask's error."""
     return (shot.ridge * multiplier + shot.mask_error(multiplier)) * shot.used
 

@@ -14,11 +14,20 @@ from unprism.calibration.camera import (
     with_refined_optics,
     with_residual,
 )
+from unprism.calibration.side_camera import CalibratedSide
+from unprism.calibration.side_fit import refit, with_side_variance
 from unprism.priors.basis import Basis
 from unprism.priors.regularizers import Denoiser
 from unprism.solvers.admm import Admm
-from unprism.solvers.data_step import BandedDataStep, DataStep, IterativeDataStep, Shot
+from unprism.solvers.data_step import (
+    BandedDataStep,
+    DataStep,
+    IterativeDataStep,
+    Shot,
+    SideDataStep,
+)
 from unprism.solvers.inner import Coupling, InnerResult, Tick, gap_loop, inner_loop
+from unprism.solvers.joint_step import JointDataStep
 from unprism.solvers.methods import (
     Gap,
     InnerAdmm,
@@ -30,6 +39,7 @@ from unprism.solvers.methods import (
 )
 from unprism.solvers.network import NetworkState, Target, ThetaStep
 from unprism.solvers.schedule import value_at
+from unprism.solvers.side_term import SideTerm
 from unprism.solvers.state import State
 
 # The prior's strength stays above this share of the noise that reaches the cube.
@@ -38,6 +48,7 @@ NOISE_FLOOR = 0.8
 STRENGTH_WITHOUT_PRIOR = 0.1
 # For GAP: a pixel's gain over the mean gain, and a cube's value in the solver's units.
 FAINTEST_GAIN, BRIGHTEST_SCENE = 0.03, 3.0
+SIDE_GAIN, SIDE_FLOOR, REFIT = 1.0, 1.0, 1
 Figures = dict[str, Tensor]
 
 
@@ -49,6 +60,7 @@ class Round:
     cameras: tuple[CalibratedView, ...]
     random: torch.Generator
     tick: Tick
+    side: CalibratedSide | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,6 +185,12 @@ def _objective(method: PlugAndPlay, state: State, current: Round) -> _Objective:
 def _data_step(
     method: PlugAndPlay, state: State, current: Round, objective: _Objective, penalty: float
 ) -> DataStep:
+    side = None
+    if current.side:
+        ridge = (
+            SIDE_FLOOR * penalty + SIDE_GAIN * current.side.found.variance / objective.strength**2
+        )
+        side = SideTerm(current.side, objective.basis, ridge)
     shots = [
         Shot(
             camera.y,
@@ -182,13 +200,19 @@ def _data_step(
             penalty,
             camera.mask_error(state.x, objective.strength),
             camera.view.finds_dark,
+            side,
         )
         for camera, weights in zip(current.cameras, objective.weights, strict=True)
     ]
-    if len(shots) == 1 and not shots[0].operator.couples_lines:
-        return BandedDataStep(shots[0])
-    known = state.weighted_residual
-    return IterativeDataStep(shots, method.sweeps, None if known is None else known / penalty)
+    step: DataStep
+    known = None if state.weighted_residual is None else state.weighted_residual / penalty
+    if len(shots) > 1:
+        step = JointDataStep(shots, method.sweeps, known)
+    elif shots[0].operator.couples_lines or (side and side.couples_pixels):
+        step = IterativeDataStep(shots, method.sweeps, known)
+    else:
+        step = BandedDataStep(shots[0])
+    return SideDataStep(step, side) if side else step
 
 
 def _denoiser(
@@ -263,4 +287,9 @@ def _recalibrated(
         calibrations=with_matched_exposures(current.cameras, calibrations, state.x),
         weighted_residual=None if solution.change is None else penalty * solution.multiplier,
     )
+    if current.side and current.side.calibrating:
+        side = with_side_variance(current.side, fitted_cube)
+        if REFIT:
+            side = replace(refit(current.side, state.x, 1.0), variance=side.variance)
+        state = replace(state, side=side)
     return state, {name: torch.stack([f[name] for f in figures]).mean() for name in figures[0]}

@@ -12,9 +12,11 @@ from unprism.calibration import SelfCalibration
 from unprism.calibration.camera import CalibratedView, found_operator, with_first_variance
 from unprism.calibration.first_look import first_look
 from unprism.calibration.scaled_view import held_out_pixels
+from unprism.calibration.side_camera import CalibratedSide
+from unprism.calibration.side_fit import register
 from unprism.calibration.spectrum import mean_spectrum
 from unprism.devices import require_memory
-from unprism.errors import SolveError, require
+from unprism.errors import SolveError, about, require
 from unprism.filters import rms
 from unprism.optics import Measurement, Operator
 from unprism.solvers.inner import Tick, no_tick
@@ -27,6 +29,7 @@ from unprism.solvers.methods import (
     WithNetwork,
 )
 from unprism.solvers.network import first_network_state
+from unprism.solvers.presets import PRESETS
 from unprism.solvers.result import Result, assess
 from unprism.solvers.rounds import Round, run_round
 from unprism.solvers.start import may_show_narrow_spots, smooth_start, sparse_start
@@ -36,6 +39,8 @@ from unprism.solvers.state import State
 CALIBRATING_SHARE = 0.7
 # A trial holds out many pixels, since few of a sparse scene's are lit.
 TRIAL_HOLDOUT, TRIAL_ROUNDS, TRIAL_STEPS = 0.15, 7, 8
+# A side picture is registered to a short solve of the shots alone.
+PILOT_ROUNDS, PILOT_STEPS = 4, 9
 # An estimate this far above the scene's expected range has diverged.
 DIVERGED = 1e4
 # A solve holds about twelve cubes, and as many sets of coefficients.
@@ -49,8 +54,9 @@ class Solver:
         self, measurement: Measurement, settings: Settings, device: torch.device | str = "cpu"
     ) -> None:
         require(
-            len(measurement.views) == 1 or not isinstance(settings, NetworkAlone),
-            "a network alone is fitted to one shot; use another preset for several",
+            (len(measurement.views) == 1 and not measurement.side)
+            or not isinstance(settings, NetworkAlone),
+            "a network alone is fitted to one shot; use another preset for more views",
         )
         self.settings, self.device = settings, torch.device(device)
         subspace = settings.subspace if isinstance(settings, PlugAndPlay) else None
@@ -63,6 +69,33 @@ class Solver:
         self.learns_spectra = bool(subspace and subspace.learn)
 
     def start(self) -> State:
+        if not self.look.side:
+            return self._start_from_first_shot()
+        pilot = self._pilot_estimate()
+        with about(self.look.side.name):
+            side = register(self.look.side, pilot)
+        state = self._without_side()._start_from_first_shot()
+        if self.learns_spectra and self.settings.start == "smooth":
+            state = replace(state, x=pilot)
+        return replace(state, side=side)
+
+    def _without_side(self) -> "Solver":
+        other = copy.copy(self)
+        other.look = replace(self.look, side=None)
+        return other
+
+    @torch.no_grad()
+    def _pilot_estimate(self) -> Tensor:
+        pilot = self._without_side()
+        brief = {"rounds": PILOT_ROUNDS, "steps": PILOT_STEPS, "seed": self.settings.seed}
+        pilot.settings = replace(PRESETS["fast"], **brief, calibration=self.settings.calibration)  # type: ignore[arg-type]
+        pilot.learns_spectra = True
+        state = pilot.start()
+        while state.round < PILOT_ROUNDS:
+            state = pilot.step(state)
+        return state.x if state.mean is None else state.mean
+
+    def _start_from_first_shot(self) -> State:
         view = self.look.views[0]
         operator = found_operator(view.operator, self.look.calibrations[0])
         if self.settings.start == "adjoint":
@@ -124,7 +157,7 @@ class Solver:
     def step(self, state: State, tick: Tick = no_tick) -> State:
         """One round. `tick` is called after each inner or network step."""
         state, index = state.to(self.device), state.round
-        current = Round(index, self._cameras(state), self._random(index), tick)
+        current = Round(index, self._cameras(state), self._random(index), tick, self._side(state))
         before = state
         state, figures = run_round(self.settings, state, current)
         options = self.settings.calibration
@@ -168,6 +201,11 @@ class Solver:
             CalibratedView(view, found, self.settings.calibration, self._calibrating(state))
             for view, found in zip(self.look.views, state.calibrations, strict=True)
         )
+
+    def _side(self, state: State) -> CalibratedSide | None:
+        if not (self.look.side and state.side):
+            return None
+        return CalibratedSide(self.look.side, state.side, self._calibrating(state))
 
     def _random(self, index: int) -> torch.Generator:
         seed = np.random.SeedSequence([self.settings.seed, index + 1]).generate_state(1)[0]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from unprism.calibration import Calibration
+from unprism.calibration.side_camera import SideCalibration
 from unprism.solvers.network import NetworkState
 
 
@@ -24,6 +25,7 @@ class State:
     v: Tensor  # the inner loop's scaled dual; for GAP, the sum of the residuals
     b: Tensor  # the outer loop's scaled dual
     calibrations: tuple[Calibration, ...]  # one for each view
+    side: SideCalibration | None = None
     network: NetworkState | None = None
     mean: Tensor | None = None  # of the inner iterates, in the rounds that are averaged
     # The last data step's weighted residuals w (y - Hx), from which an iterative one starts.
