@@ -13,6 +13,7 @@ from unprism.api.camera.record import CAMERA, calibrated
 from unprism.api.full_frames import find_cropping
 from unprism.api.geometry import GeometryRequest, resolve_geometry
 from unprism.api.inputs import mask_and_hot_pixels
+from unprism.api.views import with_further_views
 from unprism.data import Array, Raster
 from unprism.errors import about, require
 from unprism.io.dataset import make_dataset
@@ -62,7 +63,8 @@ def measurements(snapshot: xarray.Dataset) -> list[Measurement]:
     operator = Operator(mask.view(-1, *mask.shape[-2:]), offsets, axis, y.shape[axis])
     sigma, peak = snapshot.attrs.get("noise_sigma"), snapshot.attrs.get("peak")
     views = (View(shot, operator, sigma) for shot in y.view(-1, *y.shape[-2:]))
-    return [Measurement((calibrated(view, snapshot.attrs),), peak) for view in views]
+    firsts = (Measurement((calibrated(view, snapshot.attrs),), peak) for view in views)
+    return [with_further_views(first, snapshot) for first in firsts]
 
 
 def capture(

@@ -18,6 +18,7 @@ from unprism.api.capture import DETECTOR, INHERITED, measurements, with_dims
 from unprism.api.contention import yielding_to_other_work
 from unprism.api.progress import duration, progress_bar
 from unprism.api.torch_defaults import torch_defaults
+from unprism.api.views import ALSO, SIDE, measured_arrays, view_findings
 from unprism.devices import choose_device, solver_memory
 from unprism.io.atomic import remove
 from unprism.io.checkpoints import Checkpoints
@@ -92,7 +93,7 @@ class Reconstruction:
             "alignment": _mean([fit.alignment for fit in fits]),
             "bench": _mean([fit.bench for fit in fits]),
         }
-        return make_dataset(arrays, attrs)
+        return make_dataset(arrays, attrs | view_findings(snapshot, results[0]))
 
     def discard_checkpoints(self, snapshot: xarray.Dataset) -> None:
         """Only this solve's: another, with other parameters, may still be worth resuming."""
@@ -107,8 +108,9 @@ class Reconstruction:
         parameters = self.checkpoints and settings_key(self.settings)
         if not (self.checkpoints and parameters):
             return {}
-        inputs = [snapshot[name].values for name in ("y", "mask", "offset")]
-        known = [snapshot.attrs.get(name) for name in ("geometry", "noise_sigma", "peak", CAMERA)]
+        inputs, records = measured_arrays(snapshot), ("geometry", "noise_sigma", "peak", CAMERA)
+        known = [snapshot.attrs.get(name) for name in records]
+        known += [snapshot.attrs[name] for name in (ALSO, SIDE) if name in snapshot.attrs]
         work, shots = key(inputs, known, parameters), math.prod(snapshot["y"].shape[:-2])
         return {shot: Checkpoints(self.checkpoints, key(work, shot)) for shot in range(shots)}
 

@@ -9,10 +9,13 @@ from unprism.api.bench_errors import BenchErrors
 from unprism.api.capture import snapshot_dataset
 from unprism.api.geometry import GeometryRequest, resolve_geometry
 from unprism.api.inputs import mask_tensor
+from unprism.api.simulated_views import MoreViews, shot_seed
+from unprism.api.views import with_shots, with_side
 from unprism.data import Raster
 from unprism.errors import about, require
+from unprism.filters import rms
 from unprism.limits import check_size
-from unprism.optics import Noise, random_mask
+from unprism.optics import Noise, Operator, random_mask
 from unprism.parameters import describe
 from unprism.scenes.prepare import Preparation
 
@@ -25,6 +28,7 @@ class Simulation:
     seed: int = 0  # of the noise
     mask_seed: int = 0
     bench: BenchErrors = field(default_factory=BenchErrors)
+    views: MoreViews = field(default_factory=MoreViews)
 
     def __post_init__(self) -> None:
         seeds = (self.seed, self.mask_seed)
@@ -50,17 +54,30 @@ class Simulation:
                 aperture = random_mask(geometry.optics.mask_shape(shape, geometry), self.mask_seed)
             operator = geometry.optics.operator(shape, aperture, geometry)
             require(operator.mask.max() > 0, "the mask is black where it covers the scene")
-            true_operator = self.bench.true_operator(operator)
-            check_size(true_operator.detector_shape)
-        clean = torch.stack([true_operator.forward(frames) for frames in x.split(bands)])
+            check_size(self.bench.true_operator(operator).detector_shape)
         peak = max(1.0, float(x.max()))
-        y, sigma = self.noise.apply(clean, bands, peak, self.seed)
-        y = self.bench.with_hot_pixels(y, self.seed)
-        operator = operator.with_mask(self.bench.photograph(operator.mask))
         attrs = {
             "scene": scene.name,
             "simulation": describe(self) | {"geometry": describe(geometry)},
-            "noise_sigma": sigma,
             "peak": peak,
         }
-        return snapshot_dataset(y, operator, geometry, scene.wavelengths, attrs)
+
+        def shot(nominal: Operator, seed: int) -> xarray.Dataset:
+            true_operator = self.bench.true_operator(nominal)
+            clean = torch.stack([true_operator.forward(frames) for frames in x.split(bands)])
+            y, sigma = self.noise.apply(clean, bands, peak, seed)
+            y = self.bench.with_hot_pixels(y, self.seed)  # one sensor takes all shots
+            known = nominal.with_mask(self.bench.photograph(nominal.mask))
+            own = attrs | {"noise_sigma": sigma}
+            return snapshot_dataset(y, known, geometry, scene.wavelengths, own)
+
+        further = [
+            (f"shot {index + 1}", shot(moved, shot_seed(self.seed, index)))
+            for index, moved in enumerate(self.views.further_operators(operator), 1)
+        ]
+        snapshot = with_shots(shot(operator, self.seed), further)
+        if not self.views.side:
+            return snapshot
+        light = float(rms(operator.forward(x[:bands])))
+        relative_noise = snapshot.attrs["noise_sigma"] / light if light else 0.0
+        return with_side(snapshot, *self.views.side_picture(x, relative_noise, self.seed))

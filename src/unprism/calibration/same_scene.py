@@ -25,9 +25,5 @@ def check_same_scene(view: ScaledView, first: ScaledView) -> None:
     alike = torch.cosine_similarity(ours.flatten(), theirs.flatten(), dim=0).clamp(min=0)
     unshared = float((1 - alike**2).clamp(min=0).sqrt())
     contrast = max(float(a.norm() / b.norm()) for a, b in zip((ours, theirs), lights, strict=True))
-    LOG.append((round(unshared, 3), round(unshared * contrast, 3)))
     if unshared > LARGEST_UNSHARED and unshared * contrast > LARGEST_DIFFERENCE:
         raise MismatchError("it shows another scene than the first shot, or the scene has moved")
-
-
-LOG = []

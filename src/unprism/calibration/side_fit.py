@@ -1,4 +1,4 @@
-"""Fits a side camera's placement, gamma, sharpness, response and noise to an estimate of the cube."""
+"""Fits a side camera's placement, gamma, sharpness, response and noise to an estimated cube."""
 
 from dataclasses import replace
 
@@ -47,8 +47,8 @@ def register(view: SideView, x: Tensor) -> SideCalibration:
 
 def _mismatch() -> MismatchError:
     return MismatchError(
-        "it does not show the snapshot's scene; a side picture must be upright to within 5 degrees, "
-        "not mirrored, mostly unclipped, and at most twice as wide in its view"
+        "it does not show the snapshot's scene; a side picture must be upright to within "
+        "5 degrees, not mirrored, mostly unclipped, and at most twice as wide in its view"
     )
 
 

@@ -1,6 +1,7 @@
 """What was found of a camera, in words."""
 
 from collections.abc import Mapping
+from typing import Any
 
 BAND_CHANGES = {
     "cut_bands_first": "{} before the first, mostly cut off by the crop, solved for and dropped",
@@ -55,6 +56,18 @@ def alignment_lines(alignment: Mapping[str, float]) -> list[str]:
     return [
         "mask moved: {shift_down_px:+.2f} px down, {shift_right_px:+.2f} px right, "
         "{rotation_deg:+.3f} degrees, scale {scale:.4f}".format(**alignment)
+    ]
+
+
+def side_lines(side: Mapping[str, Any] | None) -> list[str]:
+    if not side:
+        return []
+    return [
+        "{name}: {scale:.3f} px for each of the cube's, turned by {rotation_deg:+.2f} degrees, "
+        "{shift_down_px:+.1f} px down, {shift_right_px:+.1f} px right".format(**side),
+        "  gamma {gamma:.2f}, residual {residual:.2%}, used for {used:.0%} of the scene".format(
+            **side
+        ),
     ]
 
 

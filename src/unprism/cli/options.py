@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from cyclopts import Parameter, Token
 
-from unprism.api.calls import Numbers, Source
+from unprism.api.calls import Numbers, Shots, Source
 
 Command = TypeVar("Command", bound=Callable[..., int | None])
 # No --no-overwrite beside each flag; of an option that is given twice, the last counts.
@@ -17,6 +17,11 @@ EVERY_OPTION = Parameter(negative=(), allow_repeating=True, json_list=False)
 def _text(_: type, tokens: Sequence[Token]) -> str:
     """cyclopts would take the word in `--normalize none` for None."""
     return tokens[-1].value
+
+
+def _pairs(_: type, tokens: Sequence[Token]) -> list[tuple[str, str]]:
+    names = [token.value for token in tokens]
+    return list(zip(names[::2], names[1::2], strict=True))
 
 
 def _whole_number(_: type, tokens: Sequence[Token]) -> int:
@@ -48,6 +53,9 @@ Window = tuple[int, int, int, int] | None
 OPTION_TYPES: dict[Any, Any] = {
     Source: Annotated[str | None, Parameter(converter=_text, metavar="FILE")],
     str | Path | None: Annotated[str | None, Parameter(converter=_text, metavar="FILE")],
+    Shots | None: Annotated[
+        list[tuple[str, str]] | None, Parameter(converter=_pairs, metavar="SHOT MASK")
+    ],
     Numbers | None: NumberList,
     str | None: Text,
     int: Annotated[int, Parameter(converter=_whole_number)],

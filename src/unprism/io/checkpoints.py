@@ -8,11 +8,13 @@ from typing import Any
 import torch
 
 from unprism.calibration import Calibration
+from unprism.calibration.side_camera import SideCalibration
 from unprism.errors import InputError, require
 from unprism.io.atomic import remove
 from unprism.io.dataset import make_dataset
 from unprism.io.stores import KIND, check_store, read_store, write_store
 from unprism.optics.bench import Bench
+from unprism.optics.resampling import Placement
 from unprism.solvers import State
 from unprism.solvers.network import NetworkState
 
@@ -44,6 +46,8 @@ def write_state(path: Path, state: State, seconds: float, key: str) -> None:
             for found in state.calibrations
         ],
     }
+    if state.side:
+        attrs["side"] = asdict(state.side)
     attrs |= {KIND: "checkpoint", "key": key, "seconds": seconds}
     write_store(path, make_dataset(arrays, attrs))
 
@@ -87,11 +91,22 @@ def read_state(path: Path, key: str) -> tuple[State, float]:
             )
             for index, shot in enumerate(attrs.get("shots", [ONE_IDEAL_SHOT]))
         ),
+        side=_side_calibration(attrs["side"]) if "side" in attrs else None,
         network=NetworkState(**fields_of(NetworkState)) if "output" in tensors else None,
         history=tuple(attrs["history"]),
         **fields_of(State),
     )
     return state, attrs["seconds"]
+
+
+def _side_calibration(stored: dict[str, Any]) -> SideCalibration:
+    """JSON has turned its tuples into lists."""
+    tuples: dict[str, Any] = {
+        "placement": Placement(**{name: tuple(v) for name, v in stored["placement"].items()}),
+        "response": tuple(map(tuple, stored["response"])),
+        "black": tuple(stored["black"]),
+    }
+    return SideCalibration(**stored | tuples)
 
 
 class Checkpoints:

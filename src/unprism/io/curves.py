@@ -26,13 +26,21 @@ class _Row:
     cells: list[str]
 
 
+def read_curves(path: Path) -> list[Curve]:
+    """One for each column of values."""
+    with about(path):
+        rows = _table(_lines(path))
+        columns = range(_wavelength_column(rows) + 1, max(len(row.cells) for row in rows))
+    return [read_curve(path, index + 1) for index in columns]
+
+
 def read_curve(path: Path, column: int | None = None) -> Curve:
     """The one table of numbers between any header and footer. `column` counts from 1."""
     with about(path):
         lines = _lines(path)
         rows = _table(lines)
         heading = "\n".join(lines[: rows[0].line - 1]).rstrip().rpartition("\n")[2]
-        first = 1 if len(rows[0].cells) > 2 and _counts_pixels(_column(rows, 0)) else 0
+        first = _wavelength_column(rows)
         wavelengths = _column(rows, first)
         require(
             not _counts_pixels(wavelengths),
@@ -119,6 +127,10 @@ def _table(lines: list[str]) -> list[_Row]:
             "correct it, or keep one curve in the file"
         )
     return tables[0]
+
+
+def _wavelength_column(rows: list[_Row]) -> int:
+    return 1 if len(rows[0].cells) > 2 and _counts_pixels(_column(rows, 0)) else 0
 
 
 def _counts_pixels(numbers: Array) -> bool:

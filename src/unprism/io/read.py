@@ -56,7 +56,7 @@ def read(
         zero_is_black = role != "snapshot"
     reading = _Reading(name, role, variable, band_axis, zero_is_black)
     try:
-        with about(name), _library_errors():
+        with about(name), library_errors():
             return reading.file(path) if path else reading.pick(in_memory(source), in_memory=True)
     except InputError:
         if path:
@@ -69,12 +69,12 @@ def variables(source: Any) -> Variables:
     """The arrays that a source holds, by name. None is loaded."""
     if not isinstance(source, str | os.PathLike):
         return in_memory(source).variables
-    with about(source), _library_errors():
+    with about(source), library_errors():
         return formats.contents(Path(source)).variables
 
 
 @contextmanager
-def _library_errors() -> Iterator[None]:
+def library_errors() -> Iterator[None]:
     try:
         yield
     except (UnprismError, MemoryError):

@@ -138,7 +138,7 @@ class BandedDataStep:
 
 
 class IterativeDataStep:
-    """For light that crosses lines, or a coarse side picture: ascent on each shot's multiplier in turn.
+    """For light that crosses lines, or a coarse side picture: ascent on the shots' multipliers.
 
     A shot's banded solve gives the direction, and an exact line search the length. The centre
     moves little from one step of the inner loop to the next, so a sweep or two keeps up with it.

@@ -44,7 +44,10 @@ class JointDataStep:
         if previous and previous.change is not None:
             multiplier, z = previous.multiplier, centre + previous.change
         else:
-            multiplier, iterations = torch.zeros_like(self.used, dtype=centre.dtype), COLD_START * iterations
+            multiplier, iterations = (
+                torch.zeros_like(self.used, dtype=centre.dtype),
+                COLD_START * iterations,
+            )
             if self.first_multiplier is not None:
                 multiplier = self._summing_to_zero(self.first_multiplier * self.used)[0]
             z = centre + self._change(multiplier)
@@ -77,7 +80,9 @@ class JointDataStep:
     def _light(self, z: Tensor, multiplier: Tensor) -> Tensor:
         """What the cube, the noise and the masks' errors put on each detector."""
         cube, pairs = self.shots[0].basis.to_cube(z), zip(self.shots, multiplier, strict=True)
-        return torch.stack([shot.operator.forward(cube) + beside_cube(shot, m) for shot, m in pairs])
+        return torch.stack(
+            [shot.operator.forward(cube) + beside_cube(shot, m) for shot, m in pairs]
+        )
 
     def _whitened(self, residual: Tensor) -> Tensor:
         mixed = torch.tensordot(self.mixing, residual * self.common, 1)
@@ -116,4 +121,6 @@ def _mixed_shot(shots: Sequence[Shot], shares: Tensor, common: Tensor) -> Shot:
         variance = torch.stack([(share * error.mask).square() for share, error in errors]).sum(0)
         error_operator = errors[0][1].with_mask(variance.sqrt())
     operator = first.operator.with_mask(mask)
-    return Shot(first.y, operator, first.basis, common / ridge, 1.0, error_operator, side=first.side)
+    return Shot(
+        first.y, operator, first.basis, common / ridge, 1.0, error_operator, side=first.side
+    )

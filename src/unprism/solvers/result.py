@@ -10,6 +10,7 @@ from unprism.calibration.camera import CalibratedView
 from unprism.calibration.first_look import FirstLook
 from unprism.calibration.noise import relative_error
 from unprism.optics import Operator
+from unprism.solvers.side_result import SideFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,7 @@ class Result:
     x: Tensor  # (band, row, col), in the snapshot's units
     fits: tuple[ViewFit, ...]  # one for each view
     history: tuple[dict[str, float], ...]
+    side: SideFit | None = None
 
 
 def assess(camera: CalibratedView, x: Tensor, look: FirstLook) -> ViewFit:

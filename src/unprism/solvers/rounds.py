@@ -48,7 +48,6 @@ NOISE_FLOOR = 0.8
 STRENGTH_WITHOUT_PRIOR = 0.1
 # For GAP: a pixel's gain over the mean gain, and a cube's value in the solver's units.
 FAINTEST_GAIN, BRIGHTEST_SCENE = 0.03, 3.0
-SIDE_GAIN, SIDE_FLOOR, REFIT = 1.0, 1.0, 1
 Figures = dict[str, Tensor]
 
 
@@ -187,9 +186,7 @@ def _data_step(
 ) -> DataStep:
     side = None
     if current.side:
-        ridge = (
-            SIDE_FLOOR * penalty + SIDE_GAIN * current.side.found.variance / objective.strength**2
-        )
+        ridge = penalty + current.side.found.variance / objective.strength**2
         side = SideTerm(current.side, objective.basis, ridge)
     shots = [
         Shot(
@@ -289,7 +286,6 @@ def _recalibrated(
     )
     if current.side and current.side.calibrating:
         side = with_side_variance(current.side, fitted_cube)
-        if REFIT:
-            side = replace(refit(current.side, state.x, 1.0), variance=side.variance)
+        side = replace(refit(current.side, state.x, 1.0), variance=side.variance)
         state = replace(state, side=side)
     return state, {name: torch.stack([f[name] for f in figures]).mean() for name in figures[0]}

@@ -38,7 +38,7 @@ class SideTerm:
         return self._pulled(gradient, -self._mixed(gradient))
 
     def gram_terms(self, operator: Operator) -> list[Term]:
-        """Those of H E (I - GB) Eᵀ Hᵀ: one for the pixels that the picture shows, one for the rest."""
+        """Those of H E (I - GB) Eᵀ Hᵀ: for the pixels that the picture shows, and the rest."""
         seen = 1.0
         for passband in self.side.passbands or ():
             seen *= float(passband.diagonal().mean())

@@ -32,6 +32,7 @@ from unprism.solvers.network import first_network_state
 from unprism.solvers.presets import PRESETS
 from unprism.solvers.result import Result, assess
 from unprism.solvers.rounds import Round, run_round
+from unprism.solvers.side_result import assess_side
 from unprism.solvers.start import may_show_narrow_spots, smooth_start, sparse_start
 from unprism.solvers.state import State
 
@@ -184,7 +185,9 @@ class Solver:
             assert state.network
             x = state.network.output
         fits = tuple(assess(camera, x, self.look) for camera in self._cameras(state))
-        return Result(self.look.as_cube(x) * state.scale, fits, state.history)
+        side = self._side(state)
+        side_fit = assess_side(side, x, self.look) if side else None
+        return Result(self.look.as_cube(x) * state.scale, fits, state.history, side=side_fit)
 
     def solve(self) -> Result:
         state = self.start()

@@ -10,5 +10,7 @@ from typing import Any
 
 # A path, an xarray object, or an array.
 Source = Any
+# Pairs of a snapshot and its mask.
+Shots = Sequence[tuple[Source, Source]]
 # Numbers, or text such as `450,460` or `400:700:10`, or a text file that lists them.
 Numbers = Sequence[float] | str | Path

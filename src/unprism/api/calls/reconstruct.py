@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from unprism.api.calls import Numbers, Source
+from unprism.api.calls import Numbers, Shots, Source
 from unprism.errors import about
 
 if TYPE_CHECKING:
@@ -15,6 +15,9 @@ def reconstruct(
     output: str | Path | None = None,
     *,
     camera: Source = None,
+    also: Shots | None = None,
+    side: Source = None,
+    response: Source = None,
     preset: str = "default",
     parameters: Mapping[str, Any] | None = None,
     weights: str | Path | None = None,
@@ -46,6 +49,11 @@ def reconstruct(
         output: Where to write the cube: .zarr, .mat, .npy, .tif or .hdr (ENVI). Pictures are
             written beside it, and an interrupted solve resumes when it is repeated.
         camera: A camera file from `unprism calibrate`, in place of the mask and the optics.
+        also: Another shot of the same scene, and its mask. May be repeated, for up to 8 shots in
+            all. In Python, a list of such pairs.
+        side: An ordinary grey or RGB picture of the same scene, of any size.
+        response: The side camera's curves: a text file with wavelengths, and a column for each
+            channel. Without it, they are estimated.
         preset: The method: fast, default or best, or a baseline: paper, gap-tv, admm-tv or dip.
         parameters: Changes to the preset, as in `{"rounds": 20, "prior": my_denoiser}`.
         weights: A file from `unprism train`, in place of the shipped weights.
@@ -74,6 +82,7 @@ def reconstruct(
     from unprism.api.camera.captures import capture_with, require_no_optics
     from unprism.api.camera.file import read_camera
     from unprism.api.capture import capture
+    from unprism.api.captured_views import read_views, view_sources
     from unprism.api.files import claimed, paths
     from unprism.api.geometry import GeometryRequest
     from unprism.api.inputs import checked
@@ -90,7 +99,8 @@ def reconstruct(
 
     changes = {**(parameters or {}), **({} if seed is None else {"seed": seed})}
     pictures = picture_paths(Path(output)) if output else {}
-    inputs = paths(snapshot, mask, dark, camera)
+    also = () if also is None else also
+    inputs = paths(snapshot, mask, dark, camera, *view_sources(also, side, response))
     with torch_defaults(), claimed(output, "cube", inputs, overwrite, pictures) as checkpoints:
         request = checked(
             GeometryRequest,
@@ -104,11 +114,14 @@ def reconstruct(
         aperture = None if mask is None else read(mask, "mask", mask_variable, mask_band_axis)
         listed = None if wavelengths is None else read_wavelengths(wavelengths)
         background = None if dark is None else read(dark, "dark")
+        layout = variable, mask_variable, mask_band_axis
+        views = read_views(snapshot, raw, also, side, response, *layout)
         if camera is None:
             captured = capture(raw, aperture, request, background, saturation, listed)
         else:
             require_no_optics(mask, request)
             captured = capture_with(read_camera(camera), raw, background, saturation, listed)
+        captured = views.added_to(captured, aperture, background, saturation)
         video = build(Geometry, captured.attrs["geometry"]).is_video
         settings = resolve(preset, changes, video)
         if weights is not None:

@@ -2,6 +2,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unprism.api.calls import Numbers, Source
+from unprism.errors import require
 
 if TYPE_CHECKING:
     import xarray
@@ -18,6 +19,8 @@ def simulate(
     direction: str | None = None,
     offsets: Numbers | None = None,
     bands: int | None = None,
+    shots: int = 1,
+    side: str | None = None,
     sigma: float | None = None,
     snr: float | None = None,
     bits: int | None = None,
@@ -55,6 +58,9 @@ def simulate(
         direction: Which way later bands move: right (the default), left, up or down.
         offsets: Each band's move in pixels, in place of an even step.
         bands: For video, how many frames go into one snapshot.
+        shots: How many shots to take, up to 8. The mask slides on between them.
+        side: Add a side camera's picture. grey and rgb are registered and linear, with a known
+            response. photo is RGB of another size, turned, at 8 bits, with an unknown one.
         sigma: Add Gaussian noise with this standard deviation, in the snapshot's units.
         snr: Add Gaussian noise at this signal-to-noise ratio, in dB.
         bits: Add the shot noise of a detector with this bit depth.
@@ -90,6 +96,7 @@ def simulate(
     from unprism.api.geometry import GeometryRequest
     from unprism.api.inputs import checked
     from unprism.api.simulate import Simulation
+    from unprism.api.simulated_views import MoreViews
     from unprism.api.torch_defaults import torch_defaults
     from unprism.io.outputs import write_output
     from unprism.io.read import read
@@ -127,7 +134,12 @@ def simulate(
             spare=spare,
             hot_pixels=hot_pixels,
         )
-        simulation = Simulation(preparation, request, noise, seed, mask_seed, bench=bench)
+        views = checked(MoreViews, shots=shots, side=side and side.lower())
+        require(
+            not output or views == MoreViews() or Path(output).suffix.lower() == ".zarr",
+            f"{output}: only a .zarr store holds several shots or a side picture",
+        )
+        simulation = Simulation(preparation, request, noise, seed, mask_seed, bench, views)
         aperture = None if mask is None else read(mask, "mask", mask_variable, mask_band_axis)
         snapshot = simulation.run(read_cube(scene, variable, band_axis), aperture)
         if output:

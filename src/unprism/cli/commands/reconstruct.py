@@ -5,7 +5,7 @@ from cyclopts import Parameter
 
 import unprism
 from unprism.api.calls.reconstruct import picture_paths
-from unprism.cli.findings import alignment_lines, bench_lines, crop_lines
+from unprism.cli.findings import alignment_lines, bench_lines, crop_lines, side_lines
 from unprism.cli.options import Output, options_of
 from unprism.errors import about, require
 from unprism.startup import preload
@@ -39,6 +39,11 @@ def reconstruct(
     effort = "{seconds:.1f} s on {device}".format(**cube.attrs)
     print(f"{output}: {rows} x {cols} x {bands} in {effort}")
     print(*_findings(cube.attrs), sep="\n")
+    for shot in cube.attrs.get("also", ()):
+        heading = "{name}: {exposure:.3g} times the first shot's exposure".format(**shot)
+        print(heading, *_findings(shot), sep="\n  ")
+    for line in side_lines(cube.attrs.get("side")):
+        print(line)
     print("pictures:", *picture_paths(output).values())
 
 
