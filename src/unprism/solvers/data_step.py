@@ -9,6 +9,7 @@ from torch import Tensor
 
 from unprism.optics import Operator
 from unprism.optics.gram import Gram
+from unprism.optics.subspace import SubspaceOperator
 from unprism.priors.basis import Basis
 from unprism.solvers.side_term import SideTerm
 
@@ -60,6 +61,9 @@ class Shot:
         side: SideTerm | None = None,
     ) -> None:
         self.y, self.operator, self.basis, self.side = y, operator, basis, side
+        self.direct = None
+        if basis.synthesis is not None and SubspaceOperator.suits(operator):
+            self.direct = SubspaceOperator(operator, basis.synthesis)
         self.used = weights > 0
         ridge = (penalty / weights.where(self.used, 1)).where(self.used, NO_WEIGHT)
         self.ridge = ridge.clamp(max=NO_WEIGHT)
@@ -75,6 +79,8 @@ class Shot:
 
     def residual(self, z: Tensor) -> Tensor:
         """y - HEz, and zero at pixels of no weight."""
+        if self.direct:
+            return (self.y - self.direct.forward(z)) * self.used
         return (self.y - self.operator.forward(self.basis.to_cube(z))) * self.used
 
     def whiten(self, residual: Tensor) -> Tensor:
@@ -111,6 +117,8 @@ class Shot:
 
     def gradient(self, multiplier: Tensor) -> Tensor:
         """EᵀHᵀ multiplier."""
+        if self.direct:
+            return self.direct.adjoint(multiplier)
         return self.basis.gradient_to_coefficients(self.operator.adjoint(multiplier))
 
     def mask_error(self, multiplier: Tensor) -> Tensor | float:
