@@ -1,13 +1,14 @@
 """The tables that need scenes with a ground truth."""
 
 from argparse import Namespace
-from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from common import cassi, header, row, solve, timed
+from reference import cpu_solve, earlier_release
 from scipy import ndimage
 from torch import Tensor
 
@@ -22,6 +23,7 @@ from unprism.solvers import Settings
 from unprism.study.config import load_config
 from unprism.study.sources import find
 
+HEADLINE_PRESETS = ["gap-tv", "live", "fast", "default", "best", "untrained"]
 PUBLISHED = """
 Published means on the ten KAIST test scenes, from the tables of caiyuanhao1998/MST. They compare
 with the above only for those scenes, that mask, `--normalize none` and `--convention mst`.
@@ -69,6 +71,11 @@ class Bench:
             (View(y + dark * y.mean(), cassi(x, given), sigma if declared else None),)
         )
 
+    def arrays(self, x: Tensor, noise: Noise | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The snapshot and the mask, as a user would pass them."""
+        (view,) = self.measure(x, noise).views
+        return view.y.numpy(), view.operator.mask[0].numpy()
+
     def each(self, settings: Settings, **camera: Any) -> list[tuple[float, float]]:
         """Each scene's PSNR and seconds."""
         results = []
@@ -85,32 +92,45 @@ class Bench:
 
 
 def presets(options: Namespace) -> None:
-    bench, names = Bench(options), options.presets or ["gap-tv", "fast", "default", "best"]
-    methods = {
-        name: partial(solve, settings=resolve(name), device=options.device) for name in names
-    }
-    header("PSNR / SSIM", *methods)
+    """CPU times on one thread, beside F from the same run."""
+    bench, names = Bench(options), options.presets or HEADLINE_PRESETS
+    header("PSNR / SSIM", "0.2.0's fast", *names)
     results = {}
-    for name, x in bench.scenes.items():
-        runs = [timed(method, bench.measure(x)) for method in methods.values()]
-        scored = [(score(estimate, x, options.convention), seconds) for estimate, seconds in runs]
-        results[name] = [(s.psnr, s.ssim, seconds) for s, seconds in scored]
-        row(
-            name + " †" * (name in options.apart),
-            *(f"{p:.2f} / {s:.3f}" for p, s, _ in results[name]),
-        )
+    with earlier_release() as earlier_solve:
+        for name, x in bench.scenes.items():
+            arrays = bench.arrays(x)
+            runs = [earlier_solve(*arrays, "fast"), *(cpu_solve(*arrays, p) for p in names)]
+            scored = [(score(cube, x, options.convention), seconds) for cube, seconds in runs]
+            results[name] = [(s.psnr, s.ssim, seconds) for s, seconds in scored]
+            label = name + " †" * (name in options.apart)
+            row(label, *(f"{p:.2f} / {s:.3f}" for p, s, _ in results[name]))
     for label, chosen in {"mean": list(results), "mean of †": options.apart}.items():
         if chosen:
-            row(
-                label,
-                *(f"{p:.2f} / {s:.3f}" for p, s, _ in np.mean([results[n] for n in chosen], 0)),
-            )
+            means = np.mean([results[name] for name in chosen], 0)
+            row(label, *(f"{p:.2f} / {s:.3f}" for p, s, _ in means))
     seconds = np.mean(list(results.values()), 0)[:, 2]
-    row(
-        "seconds a scene",
-        *(f"{s:.1f}" for s in seconds),
-    )
+    row("CPU seconds a scene", *(f"{s:.1f}" for s in seconds))
+    row("in units of F", *(f"{s / seconds[0]:.2f}" for s in seconds))
     print(PUBLISHED)
+
+
+def losses(options: Namespace) -> None:
+    """Each preset against its namesake in the earlier release, clean and with noise."""
+    bench = Bench(options)
+    header("preset", "noise", "0.2.0", "now", "worst change of a scene")
+    with earlier_release() as earlier_solve:
+        for preset, snr in product(options.presets or ["fast"], (None, 40, 30, 20)):
+            psnrs = np.array(
+                [
+                    [
+                        score(solver(*bench.arrays(x, Noise(snr=snr)), preset)[0], x).psnr
+                        for solver in (earlier_solve, cpu_solve)
+                    ]
+                    for x in bench.scenes.values()
+                ]
+            )
+            means = (f"{mean:.2f}" for mean in psnrs.mean(0))
+            row(preset, f"{snr} dB SNR" if snr else "none", *means, f"{np.diff(psnrs).min():+.2f}")
 
 
 def ablation(options: Namespace) -> None:

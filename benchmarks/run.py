@@ -11,11 +11,13 @@ from unprism.devices import choose_device
 
 TABLES = {
     "presets": quality.presets,
+    "losses": quality.losses,
     "ablation": quality.ablation,
     "noise": quality.noise,
     "calibration": quality.calibration,
     "alignment": quality.alignment,
     "growth": speed.growth,
+    "threads": speed.threads,
     "kernels": speed.kernels,
     "interfaces": interfaces.interfaces,
     "workflow": interfaces.workflow,

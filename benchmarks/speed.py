@@ -1,9 +1,10 @@
-"""Growth with size, and the hot kernels against their floors."""
+"""Growth with size and threads, and the hot kernels against their floors."""
 
 import timeit
 from argparse import Namespace
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from multiprocessing import get_context
 from typing import Any
 
@@ -12,9 +13,10 @@ from common import generated, header, row, solve, timed
 from torch.utils.flop_counter import FlopCounterMode
 
 from unprism.devices import solver_memory
+from unprism.priors.regularizers.learnt_tiles import LearntTiles
 from unprism.priors.regularizers.tiles import Tiles
 from unprism.solvers import PRESETS
-from unprism.solvers.inner import DataStep
+from unprism.solvers.data_step import Shot
 from unprism.study.memory import PeakMemory
 
 SIZES = [(128, 28), (256, 28), (660, 28), (1024, 28), (256, 8), (256, 128)]
@@ -43,6 +45,21 @@ def growth(options: Namespace) -> None:
             )
 
 
+def threads(options: Namespace) -> None:
+    """In turns, and the quickest of three, since other load only ever adds time."""
+    measurement, most = generated(256, 28)[1], torch.get_num_threads()
+
+    def seconds(preset: str, count: int) -> float:
+        torch.set_num_threads(count)
+        return timed(solve, measurement, PRESETS[preset])[1]
+
+    header("256² x 28", "seconds, one thread", f"{most} threads", "speed-up")
+    for preset in options.presets or ["live", "fast"]:
+        turns = [(seconds(preset, 1), seconds(preset, most)) for _ in range(3)]
+        one, several = map(min, zip(*turns, strict=True))
+        row(preset, f"{one:.2f}", f"{several:.2f}", f"{one / several:.2f}")
+
+
 def _seconds(work: Callable[[], Any]) -> float:
     return min(timeit.repeat(work, number=5, repeat=8)) / 5
 
@@ -51,31 +68,30 @@ def _seconds(work: Callable[[], Any]) -> float:
 def kernels(options: Namespace) -> None:
     """A floor is the larger of compulsory bytes over bandwidth and matrix operations over peak."""
     x, measurement = generated(256, 28)
-    operator, y, basis = (
-        measurement.operator,
-        measurement.y,
-        PRESETS["default"].subspace.basis(x),
-    )
+    (view,), basis = measurement.views, PRESETS["default"].subspace.basis(x)
+    operator, y = view.operator, view.y
     z, square, spare = basis.to_coefficients(x), torch.rand(1536, 1536), torch.empty_like(x)
     bandwidth = 2 * x.nbytes / _seconds(lambda: spare.copy_(x))
     peak = 2 * len(square) ** 3 / _seconds(lambda: square @ square)
     print(f"\nCopying: {bandwidth / 1e9:.0f} GB/s. Matrix products: {peak / 1e9:.0f} GFLOP/s.")
-    data = DataStep(y, operator, basis, torch.ones_like(y), 0.01)
+    data = Shot(y, operator, basis, torch.ones_like(y), 0.01)
     factors, guide = data.gram.inverses.nbytes + 2 * data.gram.couplings.nbytes, z.clone()
     cases = {
         "H": (lambda: operator.forward(x), x.nbytes),
         "Hᵀ": (lambda: operator.adjoint(y), x.nbytes),
         "E z": (lambda: basis.to_cube(z), 2 * x.nbytes),
+        "HE z": (lambda: data.residual(z), z.nbytes),
+        "EᵀHᵀ": (lambda: data.change(y), z.nbytes),
         "banded solve": (lambda: data.gram.solve(y), factors),
         "clip at zero": (lambda: basis.clipped_at_zero(z), 2 * x.nbytes),
         "banded factorization, once a round": (
-            lambda: DataStep(y, operator, basis, y + 1, 0.01),
+            lambda: Shot(y, operator, basis, y + 1, 0.01),
             factors,
         ),
     }
-    for size in sorted(set(Tiles().sizes)):
-        denoise = Tiles((size,), 1).denoiser(z, 0.05, basis, torch.Generator())
-        cases[f"one tiling of {size} px"] = (
+    for prior, size in product((Tiles, LearntTiles), sorted(LearntTiles.sizes)):
+        denoise = prior((size,), 1).denoiser(z, 0.05, basis, torch.Generator())
+        cases[f"{prior.__name__}, one tiling of {size} px"] = (
             lambda denoise=denoise: denoise(z, guide),
             3 * x.nbytes,
         )

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import torch
 from helpers import camera, scene, shoot
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import ndimage
 
 from unprism.optics import Geometry, Noise, random_mask
 from unprism.optics.bench import Bench, deblurred, variance_of
+from unprism.optics.subspace import SubspaceOperator
 from unprism.optics.warp import from_outside, warp
 from unprism.priors.basis import Basis, Subspace
 from unprism.solvers.data_step import BandedDataStep, IterativeDataStep, Shot
@@ -46,6 +47,17 @@ def test_adjointness(operator):
     product = (operator.forward(x) * y).sum()
     assert product.item() == pytest.approx((x * operator.adjoint(y)).sum().item())
     torch.testing.assert_close(torch.autograd.grad(product, x)[0], operator.adjoint(y))
+
+
+@given(operators(), st.integers(1, 4))
+def test_going_past_the_cube_gives_the_same_maps(operator, rank):
+    operator = operator.with_mask(operator.mask[:1])
+    assume(SubspaceOperator.suits(operator))
+    basis = Basis(torch.randn(len(operator.offsets), rank, dtype=torch.float64))
+    direct, y = SubspaceOperator(operator, basis.synthesis), torch.randn(operator.detector_shape)
+    z = basis.gradient_to_coefficients(operator.adjoint(y.double()))
+    torch.testing.assert_close(direct.adjoint(y.double()), z)
+    torch.testing.assert_close(direct.forward(z), operator.forward(basis.to_cube(z)))
 
 
 @given(operators())

@@ -13,6 +13,8 @@ COLOURS, WIDTH = 4, 24
 WEAKEST, STRONGEST = 0.015, 0.07
 # The share of the guide's own coefficient that it may add.
 FROM_GUIDE = 0.3
+# These bring the features near a range of one: two logarithms of powers, and a correlation.
+FEATURE_SCALES = 0.3, 0.3, 2.0
 
 
 class GainNetwork(nn.Module):
@@ -65,28 +67,46 @@ class _LearntWiener(Wiener):
         place = [(torch.hypot(down, across) + 0.1).log() + 1, 3 * down - 1.5, 3 * across - 1.5]
         place += [(down == 0).to(like), (across == 0).to(like)]
         biases = network.setting(torch.cat([torch.stack(place, 1), constants], 1))[..., None]
-        self.hidden_bias, self.output_bias = biases.split([WIDTH, 2 * COLOURS], 1)
+        hidden_bias, self.output_bias = biases.split([WIDTH, 2 * COLOURS], 1)
+        scaled = network.hidden.weight * like.new_tensor(FEATURE_SCALES).repeat_interleave(COLOURS)
+        # Each frequency's bias is the weight of a constant feature, which saves a pass.
+        self.hidden_weights = torch.cat([scaled.expand(size**2, -1, -1), hidden_bias], 2)
 
     def shrunk(
+        self, noisy: Tensor, guide: Tensor, means: Tensor, guide_means: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Colours beyond the network's get plain gains, and those that it lacks are black."""
+        colours = noisy.shape[1]
+        if colours == COLOURS:
+            return self._corrected(noisy, guide, means, guide_means)
+        leading = (F.pad(tiles, (0, 0, 0, COLOURS - colours)) for tiles in (noisy, guide))
+        kept, means = self._corrected(next(leading), next(leading), means, guide_means)
+        if colours < COLOURS:
+            return kept[:, :colours], means
+        others, _ = super().shrunk(noisy[:, COLOURS:], guide[:, COLOURS:], means, guide_means)
+        return torch.cat([kept, others], 1), means
+
+    def _corrected(
         self, noisy: Tensor, guide: Tensor, means: Tensor, guide_means: Tensor
     ) -> tuple[Tensor, Tensor]:
         network, count, unit = self.network, len(noisy), self.strength**2
         powers, guide_powers = noisy.square(), guide.square()
         log_ratio = self.ratio(guide_powers).add_(1e-4).log_()
         agreement = noisy * guide / (powers + guide_powers).add_(0.5 * unit)
-        features = torch.cat([log_ratio, powers.div(unit).add_(0.1).log_(), agreement], 1)
-        scales = noisy.new_tensor([0.3, 0.3, 2.0]).repeat_interleave(COLOURS)
-        weights = (network.hidden.weight * scales).expand(count, -1, -1)
-        hidden = torch.baddbmm(self.hidden_bias, weights, features).relu_()
+        log_powers, constant = powers.div(unit).add_(0.1).log_(), torch.ones_like(noisy[:, :1])
+        features = torch.cat([log_ratio, log_powers, agreement, constant], 1)
+        hidden = torch.bmm(self.hidden_weights, features).relu_()
 
         move = means - guide_means
         levels = torch.cat(
             [move.square().sum(2) * (count / unit) + 0.01, guide_means.square().sum(2) + 1e-3], 1
         )
-        summary = network.summary(torch.cat([hidden.mean(0).T, 0.3 * levels.log()], 1)).relu_()
+        pooled = (noisy.new_full((1, count), 1 / count) @ hidden.flatten(1)).view(WIDTH, -1)
+        summary = network.summary(torch.cat([pooled.T, 0.3 * levels.log()], 1)).relu_()
         of_tile, onwards = network.tile_output(summary).split([2 * COLOURS, 1], 1)
         weights = network.output.weight.expand(count, -1, -1)
-        more, of_guide = torch.baddbmm(self.output_bias + of_tile.T, weights, hidden).chunk(2, 1)
+        outputs = torch.bmm(weights, hidden).add_(self.output_bias).add_(of_tile.T.contiguous())
+        more, of_guide = outputs.chunk(2, 1)
         gains = log_ratio.add(more, alpha=2).sigmoid_()
         kept = (noisy * gains).addcmul_(guide, F.hardtanh(of_guide), value=FROM_GUIDE)
         return kept, means.addcmul(move, onwards.tanh()[..., None])

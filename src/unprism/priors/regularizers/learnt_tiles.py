@@ -3,15 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from unprism.errors import require
 from unprism.priors import weights as stored
-from unprism.priors.basis import Basis
-from unprism.priors.gain_network import COLOURS, GainNetwork, learnt_wiener
-from unprism.priors.regularizers import Denoiser
+from unprism.priors.gain_network import GainNetwork, learnt_wiener
 from unprism.priors.regularizers.tiles import Tiles
 from unprism.priors.shrinkage import Wiener
 
@@ -30,7 +25,6 @@ class LearntTiles(Tiles):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.colours == COLOURS, f"the network was trained for {COLOURS} colours")
         object.__setattr__(self, "digest", stored.read(self.weights).digest)
 
     def network(self, like: Tensor) -> GainNetwork:
@@ -38,16 +32,3 @@ class LearntTiles(Tiles):
 
     def wiener(self, size: int, strength: float, like: Tensor) -> Wiener:
         return learnt_wiener(self.network(like), size, self.tilt, strength, like)
-
-    def denoiser(
-        self, estimate: Tensor, strength: float, basis: Basis, random: torch.Generator
-    ) -> Denoiser:
-        bands = len(estimate)
-        if bands >= COLOURS:
-            return super().denoiser(estimate, strength, basis, random)
-
-        def padded(z: Tensor) -> Tensor:
-            return F.pad(z, (0, 0, 0, 0, 0, COLOURS - bands))
-
-        denoise = super().denoiser(padded(estimate), strength, basis, random)
-        return lambda noisy, guide: denoise(padded(noisy), padded(guide))[:bands]
