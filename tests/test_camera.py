@@ -168,6 +168,36 @@ def test_snapshots_alone_give_a_camera_for_other_scenes(errors):
     assert psnr(x[-16:], truth) > psnr(best, truth) - 1.5
 
 
+def test_a_camera_allows_for_the_rim_of_its_moved_mask_and_follows_a_later_move():
+    mask, truth = random_mask((48, 48)).numpy(), scene(48, 6, "spheres")
+    first, later = (np.roll(mask, move, (0, 1)) for move in ((2, 0), (2, 1)))
+    camera = unprism.calibrate(shoot(scene(48, 6, "chart"), first), mask=mask, **LIVE)
+
+    def quality(moved, **options):
+        cube = unprism.reconstruct(shoot(truth, moved), camera=camera, **LIVE, **options)
+        return psnr(cube["x"].values, truth)
+
+    assert quality(later) > quality(later, parameters={"calibration.align": False}) + 3
+    with_rim = quality(first)
+    camera.attrs["camera"]["alignment"] = {}
+    assert with_rim > quality(first) + 0.5
+
+
+def test_a_camera_keeps_a_fixed_pattern_out_of_the_cube():
+    def stripes(cube):
+        rows = cube["x"].values.mean((0, 2))
+        return abs(rows[::2].mean() / rows[1::2].mean() - 1)
+
+    camera, raw = white_camera().copy(deep=True), recorded()[2]
+    raw = raw * (1 + 0.1 * (-1) ** np.arange(len(raw))[:, None])
+    seeks, does_not = ({"rounds": 3, "steps": 4, "calibration.bench": on} for on in (True, False))
+    unaware = unprism.reconstruct(raw, camera=camera, parameters=does_not, **LIVE)
+    found = unprism.reconstruct(raw, camera=camera, parameters=seeks, **LIVE)
+    camera.attrs["camera"]["bench"]["fixed_pattern"] = found.bench["fixed_pattern"]
+    told = unprism.reconstruct(raw, camera=camera, parameters=does_not, **LIVE)
+    assert max(stripes(found), stripes(told)) < stripes(unaware) / 2
+
+
 def test_pooling_outvotes_and_names_a_snapshot_of_another_camera():
     mask = random_mask((96, 96)).numpy()
     snapshots = [

@@ -1,6 +1,7 @@
 """What follows from a mask's pose. See optics.warp for a pose."""
 
 import math
+from collections.abc import Mapping
 
 from torch import Tensor
 
@@ -10,6 +11,7 @@ from unprism.optics.warp import (
     BLUR_DOWN,
     DOWN,
     GROWTH,
+    POSE_SIZE,
     RIGHT,
     SOFTNESS,
     TURN,
@@ -45,6 +47,17 @@ def mask_error_std(mask: Tensor, pose: Tensor, bench: Bench) -> Tensor:
         restored = warp(mask, pose) - warp(mask, spline)
         variance += ALIASING_ERROR_FACTOR**2 * restored.square().mean()
     return (variance + (PATTERN_ERROR_FACTOR * bench.pattern * mask.mean()) ** 2).sqrt()
+
+
+def described_pose(described: Mapping[str, float], mask: Tensor) -> Tensor:
+    """Undoes `describe`."""
+    pose, corner = mask.new_zeros(POSE_SIZE), corner_distance(mask)
+    pose[DOWN], pose[RIGHT] = described["shift_down_px"], described["shift_right_px"]
+    pose[TURN] = corner * math.radians(described["rotation_deg"])
+    pose[GROWTH] = corner * (described["scale"] - 1)
+    pose[SOFTNESS] = described["softness"]
+    pose[BLUR_DOWN], pose[BLUR_ACROSS] = described["blur_down_px2"], described["blur_across_px2"]
+    return pose
 
 
 def describe(pose: Tensor, mask: Tensor) -> dict[str, float]:

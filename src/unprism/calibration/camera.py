@@ -9,6 +9,7 @@ from torch import Tensor
 
 from unprism.calibration import alignment, refinement
 from unprism.calibration.findings import Calibration
+from unprism.calibration.fixed_pattern import pattern_contrast
 from unprism.calibration.noise import (
     estimate_variance,
     fidelity_weights,
@@ -74,9 +75,12 @@ class CalibratedView:
 
     def mask_error(self, x: Tensor, strength: float) -> Operator | None:
         """A in y = Hx + Ad, for an error d of a moved mask that has the prior's `strength`."""
-        if not (self.options.noise_gain and (self.found.pose.any() or self.found.bench.pattern)):
+        std, pose, bench = self.view.mask_std, self.found.pose, self.found.bench
+        if pose.any() or bench.pattern:
+            found = alignment.mask_error_std(self.view.operator.mask, pose, bench)
+            std = found if std is None else found.maximum(std)
+        if std is None or not self.options.noise_gain:
             return None
-        std = alignment.mask_error_std(self.view.operator.mask, self.found.pose, self.found.bench)
         std = std * (self.options.noise_gain**0.5 / strength)
         # Blurred, or a pixel that is wrongly black would leave no room for an error, and stay so.
         return replace(self.operator, mask=blur(x, 1.5) * std * self.found.exposure, smear=None)
@@ -131,12 +135,22 @@ def with_refined_optics(
 ) -> Calibration:
     """`found`, with the pose and the bench's errors after round `index`."""
     view = camera.view
-    if view.known or not camera.calibrating:
+    if not camera.calibrating:
         return found
+    if view.known:
+        return _with_pattern(view.operator, found, x) if camera.options.bench else found
     y = (view.y - found.dark) / found.exposure
     return refinement.refined(
         view.operator, y, x, camera.fitted, whiten, found, camera.options, index
     )
+
+
+def _with_pattern(operator: Operator, found: Calibration, x: Tensor) -> Calibration:
+    """Frames of the mask cannot show a pattern that they lack. Only real light is suspected."""
+    if not (operator.smear and operator.smear.between == 1):
+        return found
+    pattern = max(found.bench.pattern, pattern_contrast(x))
+    return replace(found, bench=replace(found.bench, pattern=pattern))
 
 
 def with_matched_exposures(

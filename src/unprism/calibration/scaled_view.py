@@ -37,6 +37,7 @@ class ScaledView:
     finds_dark: bool
     declared_variance: float
     known: bool
+    mask_std: Tensor | None
 
 
 def scale_view(
@@ -80,6 +81,7 @@ def scale_view(
         finds_dark=dark is not None,
         declared_variance=((view.sigma or 0) / (scale * mask_peak)) ** 2,
         known=view.known,
+        mask_std=None if view.mask_std is None else view.mask_std.to(device) / mask_peak,
     )
 
 

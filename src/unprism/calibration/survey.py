@@ -11,7 +11,7 @@ from unprism.calibration.dispersion import Prism, fit_prism
 from unprism.calibration.light_profile import light_profile
 from unprism.calibration.mask_check import check_mask, check_step
 from unprism.calibration.options import SelfCalibration
-from unprism.calibration.pattern import REACH, Pattern, has_pattern, is_periodic
+from unprism.calibration.pattern import REACH, Match, Pattern, has_pattern, is_periodic
 from unprism.calibration.photograph import photographed_blur
 from unprism.calibration.pose_search import search_pose
 from unprism.calibration.scaled_view import ScaledView
@@ -24,6 +24,9 @@ from unprism.optics.warp import GROWTH, POSE_SIZE, TURN, warp
 CLEAR_PROFILE = 7.0
 # Fewer bands make no comb, and the fit's cost grows with the cube of the spread.
 FEWEST_BANDS, WIDEST_SPREAD = 6, 160
+# A calibrated mask has moved if that raises its share by this much, or by this factor. A move of
+# 0.3 px does; in real captures, a false one gains up to 0.01, or a factor of 1.2.
+OVERRULING_GAIN, OVERRULING_FACTOR = 0.05, 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +50,14 @@ def survey(view: ScaledView, options: SelfCalibration, prism_from: Survey | None
         found = replace(
             prism_from, operator=prism_from.operator.with_mask(nominal.mask), pose=found.pose
         )
-    if view.known:
-        options = replace(options, align=False, bench=False)
+    if view.known:  # the check's search also shows whether the mask has moved since
+        options = replace(options, align=options.align and options.check, bench=False)
     if not ((options.check or options.align or options.bench) and has_pattern(nominal.mask)):
         return _if_sizes_fit(found, view, None, prism_from)
 
     pattern = Pattern(view.y, view.valid)
-    pose, match = search_pose(pattern.match(found.bench.dispersed(found.operator)))
+    unmoved = pattern.match(found.bench.dispersed(found.operator))
+    pose, match = search_pose(unmoved)
     prism = _prism(view, pattern, pose) if options.bench and not prism_from else None
     if prism:
         if prism.bench.between == 1:  # real light, and so a real lens
@@ -68,10 +72,15 @@ def survey(view: ScaledView, options: SelfCalibration, prism_from: Survey | None
             off_pixels &= found.bench.between < 1
             check_step(pattern, nominal, finest=1.5 if off_pixels else 1)
         check_mask(match, view.brightness)
-    if options.align and pose.any():
+    if options.align and pose.any() and (not view.known or _overrules_calibration(match, unmoved)):
         # No mask lets through more than all the light, or less than none.
         found = replace(found, pose=pose, bench=replace(found.bench, clipping=float(options.bench)))
     return _if_sizes_fit(found, view, prism, prism_from)
+
+
+def _overrules_calibration(moved: Match, unmoved: Match) -> bool:
+    now, before = moved.in_place.share, unmoved.in_place.share
+    return now > min(before + OVERRULING_GAIN, OVERRULING_FACTOR * before)
 
 
 def _prism(view: ScaledView, pattern: Pattern, pose: Tensor) -> Prism | None:

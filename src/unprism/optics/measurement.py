@@ -14,6 +14,7 @@ class View:
     y: Tensor
     operator: Operator
     sigma: float | None = None  # the noise's standard deviation, where it is known
+    mask_std: Tensor | None = None  # the same for each pixel of a calibrated mask that errs
     known: bool = False  # the operator was calibrated, so no error of it is sought
     name: str = ""  # for messages
 

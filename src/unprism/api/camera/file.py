@@ -68,6 +68,8 @@ class Camera:
 
 def read_camera(source: Any) -> Camera:
     """From a camera file, or from the data set that `unprism.calibrate` returned."""
+    if isinstance(source, Camera):
+        return source
     is_path = isinstance(source, str | os.PathLike)
     name = str(source) if is_path else "the camera"
     require(not is_path or os.path.exists(source), f"{name}: no such file or directory")

@@ -32,6 +32,10 @@ from unprism.solvers import Settings, Solver
 WORST_DISAGREEMENT = 0.75
 
 
+class Disagreement(UserWarning):
+    """The snapshots may not be of one camera."""
+
+
 @dataclass(frozen=True, eq=False)
 class _Finding:
     """What one snapshot shows. `lit` has the bands that got light, and the mask's photograph."""
@@ -90,12 +94,6 @@ def camera_from_snapshots(
         names = [f"{name} {index}" for index, name in enumerate(names, 1)]
     findings = _findings(dict(zip(names, captured, strict=True)), settings, device, progress)
     pooled = _pooled(findings)
-    if pooled.bench.pattern:
-        warnings.warn(
-            "the snapshots show a fixed pattern that the mask's photograph lacks. A camera file "
-            "does not correct it; solving each snapshot with its mask does",
-            stacklevel=2,
-        )
 
     photograph = measurements(captured[0])[0].views[0].operator.mask
     peak = float(photograph.max())
@@ -166,6 +164,7 @@ def _pooled(findings: dict[str, _Finding]) -> _Finding:
             warnings.warn(
                 f"{name} puts a band {gap:.1f} px from where the snapshots together do; "
                 "was the camera changed between them?",
+                Disagreement,
                 stacklevel=2,
             )
     return pooled

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import ArrayLike
+from torch import Tensor
 
+from unprism.calibration.alignment import described_pose, mask_error_std
 from unprism.data import Array
 from unprism.errors import require
 from unprism.optics import Operator, View
-from unprism.optics.bench import sigma_of, variance_of
+from unprism.optics.bench import Bench, sigma_of, variance_of
 from unprism.optics.smear import Smear
+from unprism.optics.warp import POSE_SIZE
 from unprism.parameters import build
 
 CAMERA = "camera"
@@ -47,6 +50,12 @@ class CameraRecord:
         smear = Smear(self.lateral, self._gaussian_blur(), self.continuous) if smears else None
         return replace(nominal, offsets=self.offsets, smear=smear)
 
+    def mask_std(self, mask: Tensor) -> Tensor | None:
+        """The error to allow for: at the rim of a mask that had moved, and from a fixed pattern."""
+        pose = described_pose(self.alignment, mask) if self.alignment else mask.new_zeros(POSE_SIZE)
+        bench = Bench(pattern=self.bench.get("fixed_pattern", 0.0))
+        return mask_error_std(mask, pose, bench) if pose.any() or bench else None
+
     def _gaussian_blur(self) -> tuple[float, ...]:
         """H splits a fractional drift between two lines, which is a part of any measured blur."""
         if not self.blur_includes_drift:
@@ -72,8 +81,10 @@ def recorded_camera(attrs: Mapping[str, Any]) -> CameraRecord | None:
 
 def calibrated(view: View, attrs: Mapping[str, Any]) -> View:
     """The view through the camera that its snapshot records, if any."""
-    record = recorded_camera(attrs)
-    return replace(view, operator=record.operator(view.operator), known=True) if record else view
+    if not (record := recorded_camera(attrs)):
+        return view
+    operator = record.operator(view.operator)
+    return replace(view, operator=operator, mask_std=record.mask_std(operator.mask), known=True)
 
 
 def polynomials(size: int, degree: int) -> Array:
