@@ -3,13 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from unprism.errors import InputError, MismatchError, SolveError, UnprismError
+from unprism.errors import BatchError, InputError, MismatchError, SolveError, UnprismError
 
 if TYPE_CHECKING:
     from unprism.api.calls.calibrate import calibrate
     from unprism.api.calls.evaluate import evaluate
     from unprism.api.calls.load import load
     from unprism.api.calls.reconstruct import reconstruct
+    from unprism.api.calls.reconstruct_batch import reconstruct_batch
     from unprism.api.calls.show import show
     from unprism.api.calls.simulate import simulate
     from unprism.api.calls.spectrum import spectrum
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from unprism.api.calls.view import view
 
 __all__ = [
+    "BatchError",
     "InputError",
     "MismatchError",
     "SolveError",
@@ -25,6 +27,7 @@ __all__ = [
     "evaluate",
     "load",
     "reconstruct",
+    "reconstruct_batch",
     "show",
     "simulate",
     "spectrum",

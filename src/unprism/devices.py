@@ -6,6 +6,7 @@ import platform
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 
@@ -25,6 +26,7 @@ FAILED_ALLOCATION = (
     "_STATUS_ALLOC_FAILED",
 )
 LESS_MEMORY = "crop or bin the input, lower subspace.rank, or use the preset fast"
+_reusing_memory = ContextVar("reusing_memory", default=False)
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -86,7 +88,9 @@ def solver_memory() -> Iterator[None]:
     glibc hands large freed blocks back to the kernel, so each new cube-sized tensor would be
     faulted in page by page. That costs more than the arithmetic on it.
     """
-    libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+    is_outermost = not _reusing_memory.get()  # a batch keeps it from one solve to the next
+    libc = ctypes.CDLL(None) if is_outermost and platform.libc_ver()[0] == "glibc" else None
+    token = _reusing_memory.set(True)
     for option in KEEP_FREED.items() if libc else ():
         libc.mallopt(*option)  # type: ignore[union-attr]
     try:
@@ -96,6 +100,7 @@ def solver_memory() -> Iterator[None]:
             raise
         raise SolveError(f"the solve ran out of memory; {LESS_MEMORY}") from error
     finally:
+        _reusing_memory.reset(token)
         if libc:
             for option in USUAL.items():
                 libc.mallopt(*option)

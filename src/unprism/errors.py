@@ -1,7 +1,8 @@
 """The errors that unprism raises on purpose."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 
 class UnprismError(Exception):
@@ -18,6 +19,14 @@ class MismatchError(InputError):
 
 class SolveError(UnprismError):
     """A solve that diverged or ran out of memory."""
+
+
+class BatchError(UnprismError):
+    """Raised at the end of a batch in which a capture failed. `outcomes` has all its captures."""
+
+    def __init__(self, message: str, outcomes: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.outcomes = list(outcomes)
 
 
 def require(condition: object, message: str) -> None:

@@ -5,6 +5,7 @@ from cyclopts import Parameter
 
 import unprism
 from unprism.api.calls.reconstruct import picture_paths
+from unprism.cli.batch import CalibrateEach, Snapshots, is_batch_output, run_batch
 from unprism.cli.findings import alignment_lines, bench_lines, crop_lines, side_lines
 from unprism.cli.options import Output, options_of
 from unprism.errors import about, require
@@ -28,12 +29,22 @@ LEFT_OUT = {
 }
 
 
-@options_of(unprism.reconstruct, but=("parameters", "progress"))
+@options_of(unprism.reconstruct, but=("snapshot", "parameters", "progress"))
 def reconstruct(
-    snapshot: str, /, *, output: Output, changes: Changes = None, **options: Any
+    snapshots: Snapshots,
+    /,
+    *,
+    output: Output,
+    changes: Changes = None,
+    calibrate_each: CalibrateEach = False,
+    **options: Any,
 ) -> None:
     preload("unprism.api.reconstruct")
     parameters = _parameters(changes or ())
+    snapshot, *others = snapshots
+    if others or is_batch_output(output):
+        run_batch(snapshots, output, calibrate_each, options | {"parameters": parameters})
+        return
     cube = unprism.reconstruct(snapshot, output=output, parameters=parameters, **options)
     bands, rows, cols = cube["x"].shape
     effort = "{seconds:.1f} s on {device}".format(**cube.attrs)

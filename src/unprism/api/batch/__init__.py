@@ -1,0 +1,1 @@
+"""Many captures of one camera in one process."""
