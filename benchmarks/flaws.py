@@ -20,7 +20,9 @@ class Flaws:
     moved: tuple[float, float] = (0.0, 0.0)  # px down and right
     level: float = 0.0  # in the photograph
     spare: tuple[int, int] = (0, 0)  # columns kept or cut at each side
+    hot: float = 0.0  # the share of pixels that read up to 3 times the brightest honest one
     snr: float = 40.0
+    photons: float = 0.0  # at the brightest pixel, for shot noise
     # The solver has no model of the rest.
     ripple: float = 0.0  # px by which a bent mask has moved, differently in each place
     stuck: float = 0.0  # the share of the mask's cells that have changed since the photograph
@@ -53,5 +55,8 @@ class Flaws:
         y += self.glare * (ndimage.gaussian_filter(y, 12) - y)
         y = y[:, MARGIN - self.spare[0] : MARGIN + width + self.spare[1]]
         y = y.max() * (y.clip(min=0) / y.max()) ** (1 / self.gamma)
+        if self.photons:
+            y = random.poisson(y / y.max() * self.photons) * y.max() / self.photons
         y += random.normal(0, np.sqrt(np.mean(y**2)) * 10 ** (-self.snr / 20), y.shape)
+        y = np.where(random.random(y.shape) < self.hot, y.max() * random.uniform(1, 3, y.shape), y)
         return y.astype("float32"), photograph.astype("float32")

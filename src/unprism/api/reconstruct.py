@@ -19,6 +19,7 @@ from unprism.api.contention import yielding_to_other_work
 from unprism.api.progress import duration, progress_bar
 from unprism.api.torch_defaults import torch_defaults
 from unprism.api.views import ALSO, SIDE, measured_arrays, view_findings
+from unprism.calibration.verdict import worst
 from unprism.devices import choose_device, solver_memory
 from unprism.io.atomic import remove
 from unprism.io.checkpoints import Checkpoints
@@ -92,6 +93,7 @@ class Reconstruction:
             "fit": _mean([fit.figures() for fit in fits]),
             "alignment": _mean([fit.alignment for fit in fits]),
             "bench": _mean([fit.bench for fit in fits]),
+            "verdict": worst(fit.verdict for result in results for fit in result.fits).record(),
         }
         return make_dataset(arrays, attrs | view_findings(snapshot, results[0]))
 

@@ -28,7 +28,10 @@ def band_offsets(nominal: list[float], count: int) -> tuple[float, ...]:
 
 def is_broad(profile: LightProfile, span: float, step: float) -> bool:
     """Narrow lines show where they land, but not which bands they belong to."""
-    bands = _band_light(profile, span, step)
+    return is_broad_spectrum(_band_light(profile, span, step))
+
+
+def is_broad_spectrum(bands: Tensor) -> bool:
     return bool(bands.sum() ** 2 > BROAD * len(bands) * bands.square().sum())
 
 

@@ -82,7 +82,7 @@ def fit_prism(profile: LightProfile, nominal: Operator) -> Prism | None:
     fitter = _Fitter(profile, relative)
     fits = [fitter.fitted(guess) for guess in fitter.guesses()]
     guess, _ = min(fits, key=lambda fit: fit[1])
-    errors = {}
+    errors: Parameters = {}
     for group, names in GROUPS.items():
         values = {name: guess.parameters.get(name, 0.0) for name in names}
         if group != "move" and max(map(abs, values.values())) >= SMALLEST[group]:

@@ -59,6 +59,11 @@ def alignment_lines(alignment: Mapping[str, float]) -> list[str]:
     ]
 
 
+def verdict_lines(verdict: Mapping[str, Any]) -> list[str]:
+    words = "DOUBTFUL" if verdict["doubtful"] else "no sign of a fault that matters"
+    return [f"verdict: {words}", *(f"  {cause}" for cause in verdict["causes"])]
+
+
 def side_lines(side: Mapping[str, Any] | None) -> list[str]:
     if not side:
         return []

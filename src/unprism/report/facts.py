@@ -20,10 +20,14 @@ def is_doubtful(record: Mapping[str, Any]) -> bool:
     return bool(record.get("verdict") and record["verdict"]["doubtful"])
 
 
+def doubt(record: Mapping[str, Any]) -> str:
+    """The causes, if the cube is doubtful."""
+    return " ".join(record["verdict"]["causes"]) if is_doubtful(record) else ""
+
+
 def doubts(records: Iterable[tuple[str, Mapping[str, Any]]]) -> Lines:
     """The name of each doubtful cube, with the causes."""
-    doubtful = [(name, record) for name, record in records if is_doubtful(record)]
-    return [(name, " ".join(record["verdict"]["causes"])) for name, record in doubtful]
+    return [(name, doubt(record)) for name, record in records if is_doubtful(record)]
 
 
 def cube_facts(record: Mapping[str, Any]) -> list[tuple[str, Lines]]:

@@ -9,6 +9,7 @@ from unprism.calibration import alignment
 from unprism.calibration.camera import CalibratedView
 from unprism.calibration.first_look import FirstLook
 from unprism.calibration.noise import relative_error
+from unprism.calibration.verdict import Verdict, judge
 from unprism.optics import Operator
 from unprism.solvers.side_result import SideFit
 
@@ -22,6 +23,7 @@ class ViewFit:
     alignment: dict[str, float]
     bench: dict[str, float]  # the errors that were found; empty on an ideal bench
     operator: Operator  # as it was found, for the bands that are lit, in the photograph's units
+    verdict: Verdict
     exposure: float = 1.0  # over the first shot's
     hot_count: int = 0  # pixels that were found to be hot, and left out
     dark_level: float | None = None
@@ -68,6 +70,7 @@ def assess(camera: CalibratedView, x: Tensor, look: FirstLook) -> ViewFit:
         alignment=alignment.describe(found.pose, view.operator.mask),
         bench=found.bench.describe(view.operator, mask_peak) | look.band_changes(),
         operator=camera.operator.with_mask(camera.operator.mask * mask_peak / found.exposure),
+        verdict=judge(camera, x),
         exposure=found.exposure * view.scale / look.views[0].scale,
         hot_count=camera.hot_count(),
         dark_level=float(found.dark) * view.y_scale if view.finds_dark else None,

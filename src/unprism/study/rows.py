@@ -13,6 +13,7 @@ COLUMNS = (
     "status",
     *MEASURES,
     "error",
+    "doubt",
     "run",
     "snapshot",
     "measurement",
@@ -21,7 +22,7 @@ COLUMNS = (
     "trained_on",
 )
 # Tables from unprism 0.2.0 lack these.
-OPTIONAL_COLUMNS = {"psnr_cube": "", "measurement": "", "trained_on": "False"}
+OPTIONAL_COLUMNS = {"psnr_cube": "", "measurement": "", "trained_on": "False", "doubt": ""}
 # A spreadsheet would run text that starts so; a leading apostrophe keeps it text.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 

@@ -15,7 +15,7 @@ from unprism.io.dataset import Arrays, make_dataset
 from unprism.io.stores import KIND, verify_store, write_store
 from unprism.keys import code_key, key
 from unprism.parameters import describe
-from unprism.report.facts import study_provenance
+from unprism.report.facts import doubt, study_provenance
 from unprism.report.page import study_page
 from unprism.report.tables import complete_mean, for_means, grouped, scene_tables
 from unprism.study import RESULTS
@@ -73,6 +73,7 @@ def _row(run: Run, telling_labels: list[str]) -> Row:
         "cube": "" if run.external else run.cube.relative_to(RESULTS).as_posix(),
         "scores": run.scores.relative_to(RESULTS).as_posix(),
         "status": "failed",
+        "doubt": "",
     }
     if not run.scores.exists() or not (run.external or run.cube.exists()):
         job = _failed_job(run)
@@ -85,7 +86,7 @@ def _row(run: Run, telling_labels: list[str]) -> Row:
         return row | {"error": f"{error}; delete it and run again"}
     except (OSError, ValueError):
         return row | {"error": f"{run.scores} is damaged; delete it and run again"}
-    return row | scores | {"status": "ok", "error": ""}
+    return row | scores | {"status": "ok", "error": "", "doubt": doubt(scores)}
 
 
 def _failed_job(run: Run) -> Job | None:

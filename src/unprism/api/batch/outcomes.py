@@ -22,4 +22,6 @@ class Outcome:
             return f"{self.output}: already done"
         fit = self.attrs["fit"]
         error = f", held out error {fit['held_out_error']:.2%}" if "held_out_error" in fit else ""
-        return f"{self.output}: {self.attrs['seconds']:.1f} s{error}"
+        line = f"{self.output}: {self.attrs['seconds']:.1f} s{error}"
+        verdict = self.attrs["verdict"]
+        return " ".join([f"{line}, DOUBTFUL:", *verdict["causes"]]) if verdict["doubtful"] else line

@@ -3,7 +3,7 @@
 function verdictOf(panel) {
   if (!panel.verdict) return [];
   const { doubtful, causes } = panel.verdict;
-  const words = doubtful ? "Do not trust this cube as it is." : "No sign of a fault.";
+  const words = doubtful ? "Do not trust this cube as it is." : "No sign of a fault that matters.";
   return [
     element("p", { class: `verdict ${doubtful ? "worse" : "better"}` }, words),
     causes.length > 0 && element("ul", {}, ...causes.map((cause) => element("li", {}, cause))),
