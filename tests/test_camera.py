@@ -250,3 +250,15 @@ def test_a_study_imports_through_the_camera_and_keys_by_it(tmp_path):
     other = unprism.calibrate(frames, lines=LINES, dark=dark, white=white, step=1.5)
     other.to_zarr("camera.zarr", zarr_format=2)
     assert plan(load_config(config), Digests())[0].name != run.name
+
+
+def test_error_bars_are_reflectances_where_the_cube_is():
+    white, raw = white_camera(), recorded()[3]
+    plain = white.copy(deep=True)
+    plain.attrs["camera"] |= {"response": None, "flat_field": None}
+    brief = {"preset": "live", "parameters": {"steps": 3}, "uncertainty": True}
+    relative, counts = (unprism.reconstruct(raw, camera=each, **brief) for each in (white, plain))
+    assert counts["x"].mean() > 10 * relative["x"].mean()
+    np.testing.assert_allclose(
+        relative["x_std"] * counts["x"], counts["x_std"] * relative["x"], rtol=1e-4
+    )

@@ -14,6 +14,7 @@ import unprism
 from unprism.cli import main
 from unprism.io.curves import read_curve
 from unprism.io.outputs import write_output
+from unprism.spectra import averaging_gain
 
 BANDS = np.arange(450.0, 651, 25)
 FINE = np.arange(400.25, 700, 0.5)
@@ -62,7 +63,9 @@ def test_regions_become_columns_under_one_header(cube):
     ]
     assert table["wavelength_nm"] == list(BANDS)
     assert table["mean_2:5_0:10"] == pytest.approx(x[:, 2:5, :10].mean((1, 2)))
-    assert table["std_10:20_20:30"] == pytest.approx(x[:, 10:, 20:].mean((1, 2)) / 10)
+    assert table["std_10:20_20:30"] == pytest.approx(
+        averaging_gain(100) * x[:, 10:, 20:].mean((1, 2)) / 10
+    )
     assert Image.open("out.spectra.png").width == 1200
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from unprism.data import Array
 from unprism.errors import require
+from unprism.spectra import DEVIATIONS_IN_90_PERCENT
 
 Convention = Literal["float", "mst"]
 WINDOW, WINDOW_SIGMA = 11, 1.5
@@ -64,6 +65,29 @@ def score(estimate: ArrayLike, truth: ArrayLike, convention: Convention = "float
         ssim_per_band=ssims.tolist(),
         psnr_cube=float(_decibels(errors.mean())),
     )
+
+
+@dataclass(frozen=True)
+class BarScores:
+    """How well error bars describe the error. All are shares, from 0 to 1."""
+
+    coverage: float  # of the true values, those within the 90% interval
+    error_in_widest: float  # of the squared error, that in the tenth of pixels with the widest bars
+    error_in_worst: float  # the same for the tenth that errs most: the ceiling of the above
+
+
+def score_bars(estimate: Array, std: Array, truth: Array) -> BarScores:
+    """Nothing is clipped. A pixel where the truth is NaN in any band is left out."""
+    known = ~np.isnan(truth).any(0)
+    covered, errors, widths = 0, np.zeros(known.sum()), np.zeros(known.sum())
+    for ours, spread, theirs in zip(estimate, std, truth, strict=True):  # to spare memory
+        error, spread = (ours[known] - theirs[known]).astype(np.float64), spread[known]
+        covered += int((abs(error) <= DEVIATIONS_IN_90_PERCENT * spread).sum())
+        errors += error**2
+        widths += spread.astype(np.float64) ** 2
+    tenth, total = max(1, len(errors) // 10), errors.sum() or 1.0
+    widest, worst = (errors[np.argsort(size)[-tenth:]].sum() / total for size in (widths, errors))
+    return BarScores(covered / (len(truth) * len(errors)), float(widest), float(worst))
 
 
 def psnr(estimate: Array, truth: Array) -> float:

@@ -11,6 +11,8 @@ from unprism.errors import InputError, require
 DEVIATIONS_IN_90_PERCENT = 1.645
 # Where a band holds this many of a curve's samples, their mean stands for it.
 SAMPLES_TO_AVERAGE = 3
+# Of `averaging_gain`. benchmarks/fit_error_bars.py prints them, and spectra.js has them too.
+PIXELS_ERRING_TOGETHER, AVERAGING_POWER = 12.6, 0.284
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,19 @@ def region_mean(cube: Array, region: Region) -> Array:
 def region_std(std: Array, region: Region) -> Array:
     """The standard deviation of a region's mean, from that of each value.
 
-    Nearby pixels err together, so it does not shrink with their number. The page has this rule
-    too, as `regionStd` in spectra.js, and a browser test holds the two together.
+    The page has this rule too, as `regionStd` in spectra.js, and a browser test holds the two
+    together.
     """
-    return region_mean(std, region)
+    pixels = (region.bottom - region.top) * (region.right - region.left)
+    return region_mean(std, region) * averaging_gain(pixels)
+
+
+def averaging_gain(pixels: int) -> float:
+    """The error of so many pixels' mean, over that of one.
+
+    Nearby pixels err together, so it falls far more slowly than 1 / √pixels.
+    """
+    return float((1 + (pixels - 1) / PIXELS_ERRING_TOGETHER) ** -AVERAGING_POWER)
 
 
 @dataclass(frozen=True, eq=False)

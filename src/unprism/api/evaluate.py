@@ -9,7 +9,7 @@ import numpy as np
 
 from unprism.data import Array, Raster
 from unprism.errors import about, require
-from unprism.metrics import Convention, score
+from unprism.metrics import Convention, score, score_bars
 from unprism.scenes.prepare import Preparation
 
 # Wavelengths that differ by less are the same ones, rounded. Closer bands must agree more closely.
@@ -28,13 +28,29 @@ def score_cube(
     peak: float | None = None,
     scale: float | None = None,
     convention: Convention = "float",
+    std: Array | None = None,
 ) -> dict[str, Any]:
-    """The scores, with the `peak`, `scale` and `convention` that were used."""
+    """The scores, also of any error bars, with the `peak`, `scale` and `convention` used."""
     ours, theirs = _on_same_grid(estimate, truth)
     peak, scale = _units(ours, theirs, peak, scale)
     with about(theirs.name):
-        scores = score(ours.values * (scale / peak), theirs.values / peak, convention)
-    return asdict(scores) | {"peak": peak, "scale": scale, "convention": convention}
+        scores = asdict(score(ours.values * (scale / peak), theirs.values / peak, convention))
+    if std is not None:
+        require(
+            np.isfinite(std).all() and std.min() >= 0,
+            f"{estimate.name}: its x_std holds negative, NaN or infinite values",
+        )
+        std = in_band_order(std, estimate.wavelengths, theirs.wavelengths)
+        scores |= asdict(score_bars(ours.values * scale, std * scale, theirs.values))
+    return scores | {"peak": peak, "scale": scale, "convention": convention}
+
+
+def in_band_order(values: Array, ours: Array | None, theirs: Array | None) -> Array:
+    """Values at our wavelengths, with their bands in the order of theirs."""
+    if ours is None or theirs is None:
+        return values
+    order = np.argsort(ours, kind="stable")[np.argsort(np.argsort(theirs, kind="stable"))]
+    return values[order] if (np.diff(order) != 1).any() else values
 
 
 def _recorded_preparation(estimate: Raster) -> Preparation | None:
@@ -53,9 +69,8 @@ def _on_same_grid(estimate: Raster, truth: Raster) -> tuple[Raster, Raster]:
             f"{_describe(theirs)}. Give the estimate's as --resample to interpolate the truth, "
             "or as --wavelengths if the truth's are mislabelled",
         )
-        order = np.argsort(ours, kind="stable")[np.argsort(np.argsort(theirs, kind="stable"))]
-        if (np.diff(order) != 1).any():
-            estimate = replace(estimate, values=estimate.values[order], wavelengths=theirs)
+        values = in_band_order(estimate.values, ours, theirs)
+        estimate = replace(estimate, values=values, wavelengths=theirs)
     require(
         estimate.values.shape == truth.values.shape,
         f"as (band, row, col), {estimate.name} is {estimate.values.shape} "

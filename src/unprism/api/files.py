@@ -46,13 +46,14 @@ def claimed(
     inputs: list[Path],
     overwrite: bool,
     views: Mapping[str, Path] | None = None,
+    with_std: bool = False,
 ) -> Iterator[Path | None]:
     """Claim an output, and yield the folder for its checkpoints."""
     if not output:
         yield None
         return
     path = Path(output)
-    check_output(path, kind, inputs, overwrite)
+    check_output(path, kind, inputs, overwrite, with_std)
     for view in (views or {}).values():
         check_output(view, "picture", inputs, overwrite)
     work, lock_file = (path.with_name(f".{path.name}.{end}") for end in ("checkpoints", "lock"))

@@ -24,12 +24,15 @@ from unprism.devices import choose_device, solver_memory
 from unprism.io.atomic import remove
 from unprism.io.checkpoints import Checkpoints
 from unprism.io.dataset import Arrays, make_dataset
+from unprism.io.records import STD
 from unprism.io.stores import KIND
 from unprism.keys import key, settings_key
-from unprism.parameters import describe
+from unprism.optics import Geometry
+from unprism.parameters import build, describe
 from unprism.priors.networks.paper_unet import PaperUnet
 from unprism.solvers import Result, Settings, Solver, State
 from unprism.solvers.methods import WithNetwork
+from unprism.uncertainty import probe_steps, require_supported
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Reconstruction:
     device: str = "auto"
     checkpoints: Path | None = None
     _: KW_ONLY
+    uncertainty: bool = False
     keep_last_checkpoint: bool = False
     bar: bool = True
     quiet: bool = False
@@ -49,7 +53,10 @@ class Reconstruction:
     ) -> xarray.Dataset:
         settings, shots, device = self.settings, measurements(snapshot), choose_device(self.device)
         work = len(shots) * sum(map(settings.work_in, range(settings.rounds)))
-        results, seconds = [], 0.0
+        if self.uncertainty:
+            require_supported(settings, build(Geometry, snapshot.attrs["geometry"]))
+            work += len(shots) * probe_steps(settings)
+        results, stds, seconds = [], [], 0.0
         with (
             solver_memory(),
             yielding_to_other_work(),
@@ -70,9 +77,16 @@ class Reconstruction:
                 start = starts[index] if starts else None
                 state, spent = solve.run(solver, checkpoints.get(index), bar, start, keep)
                 results.append(solver.result(state))
+                if self.uncertainty:
+                    std, spent = solve.with_error_bars(
+                        solver, state, spent, checkpoints.get(index), bar
+                    )
+                    stds.append(std.cpu())
                 seconds += spent
 
         arrays, fits = _arrays(results), [result.fits[0] for result in results]
+        if stds:
+            arrays[STD] = ("band", "row", "col"), torch.cat(stds).numpy()
         if camera := recorded_camera(snapshot.attrs):
             for name, (dims, values) in arrays.items():
                 if dims == ("band", "row", "col"):

@@ -4,10 +4,13 @@ import time
 from dataclasses import replace
 from typing import Protocol
 
+from torch import Tensor
+
 from unprism.io.checkpoints import Checkpoints
 from unprism.optics import Measurement
 from unprism.solvers import Solver, State
 from unprism.solvers.methods import WithNetwork
+from unprism.uncertainty import error_bars
 
 SECONDS_BETWEEN_CHECKPOINTS = 4.0
 # Checkpoints are spaced out so that writing them takes at most this share of the time.
@@ -52,6 +55,24 @@ def run(
     if checkpoints and keep_last and state is not saved:
         checkpoints.save(state, seconds)
     return state, seconds
+
+
+def with_error_bars(
+    solver: Solver,
+    finished: State,
+    seconds: float,
+    checkpoints: Checkpoints | None,
+    observer: Observer,
+) -> tuple[Tensor, float]:
+    """The cube's standard deviation, and the solve's `seconds` with those that it took."""
+    began = time.perf_counter()
+    try:
+        std = error_bars(solver, finished, observer.advance)
+    except KeyboardInterrupt:
+        if checkpoints:
+            checkpoints.save(finished, seconds)
+        raise
+    return std, seconds + time.perf_counter() - began
 
 
 def forecast(measurement: Measurement, settings: WithNetwork) -> float:

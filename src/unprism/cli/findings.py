@@ -1,6 +1,7 @@
 """What was found of a camera, in words."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 BAND_CHANGES = {
@@ -82,3 +83,11 @@ def crop_lines(crop: Mapping[str, int] | None) -> list[str]:
         if crop
         else []
     )
+
+
+def error_bar_line(cube: Mapping[Any, Any], output: Path) -> str:
+    from unprism.io.records import std_path
+
+    place = output if output.suffix.lower() in (".zarr", ".mat") else std_path(output)
+    mean, light = float(cube["x_std"].mean()), float(abs(cube["x"]).mean())
+    return f"error bars: x_std in {place}, on average {mean:.3g} or {mean / light:.1%} of the light"

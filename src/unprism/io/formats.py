@@ -14,7 +14,7 @@ from unprism.io.readers.hierarchical import hdf_or_netcdf, zarr_store
 from unprism.io.readers.matlab import mat
 from unprism.io.readers.pictures import netpbm, picture
 from unprism.io.readers.tiff import tiff
-from unprism.io.records import mask_path, record_path
+from unprism.io.records import data_paths, mask_path, record_path, std_owner, std_path
 
 PICTURES: dict[str, Callable[[Path], Variables]] = {
     **dict.fromkeys((".png", ".bmp", ".jpg", ".jpeg"), picture),
@@ -72,9 +72,12 @@ def source_files(path: Path) -> list[Path]:
     owner = path.with_suffix("")
     if path == mask_path(owner) and record_path(owner).is_file():
         return [owner, path]  # it comes with a snapshot, and is no source by itself
+    if cube := std_owner(path):
+        return [cube, *data_paths(path)]  # likewise, error bars come with a cube
     if not reader:
         return envi_files(path) or [path]
     beside = [file for file in (record_path(path), mask_path(path)) if file.is_file()]
+    beside += [file for file in data_paths(std_path(path)) if std_owner(file)]
     return [*(envi_files(path) if reader is envi else [path]), *beside]
 
 

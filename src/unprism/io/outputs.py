@@ -12,7 +12,16 @@ from unprism.errors import InputError, about, require
 from unprism.io import weight_records
 from unprism.io.atomic import staged
 from unprism.io.formats import source_files
-from unprism.io.records import claims, data_paths, mask_path, record_path, write_record
+from unprism.io.records import (
+    STD,
+    claims,
+    data_paths,
+    mask_path,
+    own_std_files,
+    record_path,
+    std_path,
+    write_record,
+)
 from unprism.io.stores import KIND, own_attrs, write_store
 
 if TYPE_CHECKING:
@@ -31,13 +40,17 @@ MAIN_ARRAY = {"snapshot": "y", "cube": "x"}
 
 
 def check_output(
-    path: Path, kind: str, inputs: Iterable[Path] = (), overwrite: bool = False
+    path: Path,
+    kind: str,
+    inputs: Iterable[Path] = (),
+    overwrite: bool = False,
+    with_std: bool = False,
 ) -> None:
     """Refuse an output that is an input, or that would replace what unprism did not write."""
     with about(path):
         suffixes = OTHER_SUFFIXES.get(kind, SUFFIXES)
         require(path.suffix.lower() in suffixes, f"the output must end in {', '.join(suffixes)}")
-        targets = [path, *_companions(path, kind)]
+        targets = [path, *_companions(path, kind, with_std)]
         for source in (
             file.resolve() for given in inputs for file in {given, *source_files(given)}
         ):
@@ -61,12 +74,13 @@ def check_output(
             )
 
 
-def _companions(path: Path, kind: str) -> list[Path]:
+def _companions(path: Path, kind: str, with_std: bool) -> list[Path]:
     suffix = path.suffix.lower()
     if suffix in (".zarr", ".png", ".html", ".safetensors"):
         return []
     mask = [mask_path(path)] if kind == "snapshot" and suffix != ".mat" else []
-    return [*data_paths(path)[1:], *mask, record_path(path)]
+    std = data_paths(std_path(path)) if with_std and suffix != ".mat" else own_std_files(path)
+    return [*data_paths(path)[1:], *mask, *std, record_path(path)]
 
 
 def _own_store(path: Path, kind: str) -> bool:
@@ -101,32 +115,41 @@ def write_output(path: Path, result: "xarray.Dataset") -> None:
         return
     name = MAIN_ARRAY[result.attrs[KIND]]
     values, wavelengths = result[name].values, optional_values(result, "wavelength")
-    plain = np.moveaxis(values, 0, -1) if values.ndim == 3 else values
+    std = optional_values(result, STD)
     with staged(path) as temporary:
-        if suffix == ".npy":
-            with temporary.open("wb") as file:
-                np.save(file, np.ascontiguousarray(plain))
-        elif suffix == ".mat":
-            _write_mat(temporary, name, plain, result)
+        if suffix == ".mat":
+            _write_mat(temporary, name, result)
         else:
-            bands = wavelengths if name == "x" else None
-            (_write_envi if suffix == ".hdr" else _write_tiff)(temporary, values, bands)
-        if suffix != ".mat" and (mask := optional_values(result, "mask")) is not None:
-            with mask_path(temporary).open("wb") as file:
-                np.save(file, mask)
+            write = {".npy": _write_npy, ".hdr": _write_envi}.get(suffix, _write_tiff)
+            write(temporary, values, wavelengths if name == "x" else None)
+            if std is not None:
+                write(std_path(temporary), std, wavelengths)
+            if (mask := optional_values(result, "mask")) is not None:
+                with mask_path(temporary).open("wb") as file:
+                    np.save(file, mask)
         write_record(path, temporary, result.attrs, wavelengths)
+    if std is None:
+        for stale in own_std_files(path):  # they would pass for this cube's
+            stale.unlink()
 
 
-def _write_mat(path: Path, name: str, plain: Array, result: "xarray.Dataset") -> None:
+def _bands_last(values: Array) -> Array:
+    return np.moveaxis(values, 0, -1) if values.ndim == 3 else values
+
+
+def _write_npy(path: Path, values: Array, wavelengths: Array | None) -> None:
+    with path.open("wb") as file:
+        np.save(file, np.ascontiguousarray(_bands_last(values)))
+
+
+def _write_mat(path: Path, name: str, result: "xarray.Dataset") -> None:
     from scipy.io import savemat
 
-    require(plain.nbytes < 2**31, "a .mat file holds under 2 GB a variable; write .zarr or .npy")
-    extras: dict[str, Any] = {"wavelength": optional_values(result, "wavelength")}
-    if (mask := optional_values(result, "mask")) is not None:
-        extras["mask"] = np.moveaxis(mask, 0, -1) if mask.ndim == 3 else mask
-    savemat(
-        path, {name: plain} | {key: value for key, value in extras.items() if value is not None}
+    require(
+        result[name].nbytes < 2**31, "a .mat file holds under 2 GB a variable; write .zarr or .npy"
     )
+    names = (each for each in (name, STD, "wavelength", "mask") if each in result)
+    savemat(path, {each: _bands_last(result[each].values) for each in names})
 
 
 def _write_tiff(path: Path, values: Array, wavelengths: Array | None) -> None:

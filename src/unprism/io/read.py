@@ -18,7 +18,7 @@ from unprism.io.axes import as_three_axes, likely_band_axis
 from unprism.io.contents import Contents, Variable, Variables
 from unprism.io.flat_attrs import restored
 from unprism.io.readers.arrays import in_memory
-from unprism.io.records import read_record
+from unprism.io.records import STD, read_record
 from unprism.io.stores import KIND, errors_as_damage, own_attrs, require_whole
 from unprism.io.wavelengths import WAVELENGTH_NAMES, is_spectral_unit, stored_wavelengths
 from unprism.limits import MAX_BANDS, check_size
@@ -118,6 +118,9 @@ class _Reading:
         if not record:
             return self.pick(contents)
         found = contents.variables
+        if self.variable == STD and record.has_std():
+            (std,) = formats.contents(record.checked_std_path()).variables.values()
+            found = {STD: std}
         for name, variable in found.items():
             if variable.band_axis is None:  # we write bands last where the format cannot say
                 variable = replace(variable, band_axis=2)

@@ -36,8 +36,10 @@ def evaluate(
 
     Returns:
         `psnr`, `psnr_cube`, `ssim`, `sam`, `psnr_per_band` and `ssim_per_band`, with the `peak`,
-        `scale` and `convention` that were used.
+        `scale` and `convention` that were used. For an estimate with `x_std`, also `coverage`,
+        `error_in_widest` and `error_in_worst`.
     """
+    from unprism.api.beside import Beside
     from unprism.api.evaluate import score_cube
     from unprism.api.files import read_cube, with_wavelengths
     from unprism.io.wavelengths import read_wavelengths
@@ -49,4 +51,5 @@ def evaluate(
     if resample is not None:
         wanted = tuple(read_wavelengths(resample))
         theirs = Preparation(resample=wanted, normalize="none").apply(theirs)
-    return score_cube(ours, theirs, peak, scale, cast(Convention, convention))
+    std = Beside(estimate, ours, estimate_variable, estimate_band_axis).std()
+    return score_cube(ours, theirs, peak, scale, cast(Convention, convention), std)

@@ -21,6 +21,7 @@ def reconstruct(
     preset: str = "default",
     parameters: Mapping[str, Any] | None = None,
     weights: str | Path | None = None,
+    uncertainty: bool = False,
     seed: int | None = None,
     device: str = "auto",
     dark: Source = None,
@@ -57,6 +58,8 @@ def reconstruct(
         preset: The method: fast, default or best, or a baseline: paper, gap-tv, admm-tv or dip.
         parameters: Changes to the preset, as in `{"rounds": 20, "prior": my_denoiser}`.
         weights: A file from `unprism train`, in place of the shipped weights.
+        uncertainty: Add error bars: `x_std`, the standard deviation of each value of `x`. The
+            solve then takes up to twice as long.
         seed: The seed of the solver's random numbers.
         device: Where to compute: auto, cpu, cuda or cuda:N.
         dark: A dark frame to subtract from the snapshot. A stack of them is averaged.
@@ -101,7 +104,10 @@ def reconstruct(
     pictures = picture_paths(Path(output)) if output else {}
     also = () if also is None else also
     inputs = paths(snapshot, mask, dark, camera, *view_sources(also, side, response))
-    with torch_defaults(), claimed(output, "cube", inputs, overwrite, pictures) as checkpoints:
+    with (
+        torch_defaults(),
+        claimed(output, "cube", inputs, overwrite, pictures, uncertainty) as checkpoints,
+    ):
         request = checked(
             GeometryRequest,
             system=optics,
@@ -127,7 +133,13 @@ def reconstruct(
         if weights is not None:
             settings = with_weights(settings, weights)
         job = Reconstruction(
-            settings, preset.lower(), device, checkpoints, bar=progress, quiet=not progress
+            settings,
+            preset.lower(),
+            device,
+            checkpoints,
+            uncertainty=uncertainty,
+            bar=progress,
+            quiet=not progress,
         )
         with about(f"{raw.name} with {aperture.name}" if aperture else raw.name):
             cube = job.run(captured)

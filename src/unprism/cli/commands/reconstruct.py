@@ -6,7 +6,14 @@ from cyclopts import Parameter
 import unprism
 from unprism.api.calls.reconstruct import picture_paths
 from unprism.cli.batch import CalibrateEach, Snapshots, is_batch_output, run_batch
-from unprism.cli.findings import alignment_lines, bench_lines, crop_lines, side_lines, verdict_lines
+from unprism.cli.findings import (
+    alignment_lines,
+    bench_lines,
+    crop_lines,
+    error_bar_line,
+    side_lines,
+    verdict_lines,
+)
 from unprism.cli.options import Output, options_of
 from unprism.errors import about, require
 from unprism.startup import preload
@@ -55,6 +62,8 @@ def reconstruct(
         print(heading, *_findings(shot), sep="\n  ")
     for line in side_lines(cube.attrs.get("side")):
         print(line)
+    if "x_std" in cube:
+        print(error_bar_line(cube, output))
     print(*verdict_lines(cube.attrs["verdict"]), sep="\n")
     print("pictures:", *picture_paths(output).values())
 

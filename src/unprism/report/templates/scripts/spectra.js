@@ -1,10 +1,14 @@
 // The spectra of the chosen pixel and regions, with their 90% intervals.
 
 const DEVIATIONS_IN_90_PERCENT = 1.645;
+const PIXELS_ERRING_TOGETHER = 12.6;
+const AVERAGING_POWER = 0.284;
 
 // The standard deviation of a region's mean. It must agree with `region_std` in spectra.py.
 function regionStd(std, region) {
-  return std.meanSpectrum(region);
+  const pixels = (region.bottom - region.top) * (region.right - region.left);
+  const gain = (1 + (pixels - 1) / PIXELS_ERRING_TOGETHER) ** -AVERAGING_POWER;
+  return std.meanSpectrum(region).map((mean) => mean * gain);
 }
 
 function spectrumTraces(panel, region, x, name, line) {
