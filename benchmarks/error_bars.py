@@ -22,7 +22,7 @@ def figures(case: Case) -> list[float]:
     for rows, cols in REGIONS:
         rows, cols = min(rows, std.shape[1]), min(cols, std.shape[2])
         errors, bars = region_errors(case.error, std, rows, cols)
-        bars = DEVIATIONS_IN_90_PERCENT * averaging_gain(rows * cols) * bars
+        bars = DEVIATIONS_IN_90_PERCENT * averaging_gain(rows, cols) * bars
         shares.append((errors <= bars).mean())
     return [*shares, float(std.mean()) * case.scale, seconds / case.solve_seconds]
 

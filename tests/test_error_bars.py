@@ -9,6 +9,7 @@ import torch
 import xarray
 from helpers import BRIEF, plain, scene, shoot
 from pretend_device import pretend_device
+from studies import finished, planned, table
 
 import unprism
 from unprism.api import solve
@@ -214,3 +215,35 @@ def test_the_command_writes_bars_but_over_no_foreign_file(capsys):
     assert "x_std in x.std.tif" in capsys.readouterr().out
     assert main(["evaluate", "x.tif", "scene.npy", "--json"]) == 0
     assert 0.5 < json.loads(capsys.readouterr().out)["coverage"] <= 1
+
+
+STUDY = """
+datasets: {d: {scenes: scene.npy}}
+methods: {m: {preset: live, steps: 3, sweep: {uncertainty: [false, true]}}}
+"""
+
+
+def test_a_study_reports_coverage_and_exports_the_bars():
+    np.save("scene.npy", 7 * SMALL)
+    runs = finished(STUDY)
+    without, with_bars = table(".")
+    assert without["coverage"] is None
+    assert with_bars["coverage"] == unprism.evaluate(runs[1].cube, "scene.npy")["coverage"]
+    assert "error_in_widest" in Path("results/metrics.json").read_text()
+    assert "Covered by 90% intervals" in Path("results/report.html").read_text(encoding="utf-8")
+
+    export = ["export", "--method", with_bars["method"], "-o", "x.npy"]
+    Path("x.std.npy").write_text("mine")
+    assert main(export) == 1
+    assert main([*export, "--overwrite"]) == 0
+    assert np.load("x.std.npy").shape == SMALL.shape
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [("live", "gap-tv", "calibrated only for"), ("true", "90", "true or false")],
+)
+def test_a_study_refuses_bars_before_any_job(old, new, reason):
+    np.save("scene.npy", SMALL)
+    with pytest.raises(unprism.InputError, match=reason):
+        planned(STUDY.replace(old, new))

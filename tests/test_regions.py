@@ -64,7 +64,7 @@ def test_regions_become_columns_under_one_header(cube):
     assert table["wavelength_nm"] == list(BANDS)
     assert table["mean_2:5_0:10"] == pytest.approx(x[:, 2:5, :10].mean((1, 2)))
     assert table["std_10:20_20:30"] == pytest.approx(
-        averaging_gain(100) * x[:, 10:, 20:].mean((1, 2)) / 10
+        averaging_gain(10, 10) * x[:, 10:, 20:].mean((1, 2)) / 10
     )
     assert Image.open("out.spectra.png").width == 1200
 

@@ -68,16 +68,17 @@ def region_std(std: Array, region: Region) -> Array:
     The page has this rule too, as `regionStd` in spectra.js, and a browser test holds the two
     together.
     """
-    pixels = (region.bottom - region.top) * (region.right - region.left)
-    return region_mean(std, region) * averaging_gain(pixels)
+    gain = averaging_gain(region.bottom - region.top, region.right - region.left)
+    return region_mean(std, region) * gain
 
 
-def averaging_gain(pixels: int) -> float:
-    """The error of so many pixels' mean, over that of one.
+def averaging_gain(rows: int, cols: int) -> float:
+    """The error of a rectangle's mean over that of a pixel: the geometric mean of two squares'.
 
     Nearby pixels err together, so it falls far more slowly than 1 / √pixels.
     """
-    return float((1 + (pixels - 1) / PIXELS_ERRING_TOGETHER) ** -AVERAGING_POWER)
+    down, across = (1 + (side**2 - 1) / PIXELS_ERRING_TOGETHER for side in (rows, cols))
+    return float((down * across) ** (-AVERAGING_POWER / 2))
 
 
 @dataclass(frozen=True, eq=False)

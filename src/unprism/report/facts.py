@@ -32,7 +32,7 @@ def doubts(records: Iterable[tuple[str, Mapping[str, Any]]]) -> Lines:
 
 def cube_facts(record: Mapping[str, Any]) -> list[tuple[str, Lines]]:
     """From a cube's attributes, or from a run's scores. Empty parts are left out."""
-    scored = ("psnr", "ssim", "sam", "seconds", "peak_memory_mb")
+    scored = ("psnr", "ssim", "sam", "coverage", "seconds", "peak_memory_mb")
     parts = {
         "Result": {name: record.get(name) for name in ("preset", *scored)},
         "Fit": record.get("fit", {}),

@@ -83,7 +83,9 @@ def _scores(labels: tuple[str, ...], runs: list[Row], links: Links) -> Scores:
     methods: dict[str, list[Row]] = {shown_name(run): [] for run in runs}
     for run in for_means(runs):
         methods[shown_name(run)].append(run)
-    measures = WITHOUT_TRUTH if noise == mask == "captured" else WITH_TRUTH
+    measures: Sequence[str] = WITHOUT_TRUTH if noise == mask == "captured" else WITH_TRUTH
+    if any(run["coverage"] is not None for run in runs):
+        measures = (*measures, "coverage")
 
     by_scene = {}
     for measure in measures:

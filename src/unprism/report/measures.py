@@ -34,6 +34,7 @@ MEASURES = {
     "held_out_error": Measure("Held-out error", "%", 2, -1, factor=100),
     # A cube that has absorbed the noise, or a wrong mask, fits its snapshot best.
     "residual": Measure("Residual", "%", 2, 0, factor=100),
+    "coverage": Measure("Covered by 90% intervals", "%", 1, 0, factor=100),
     "seconds": Measure("Time", "s", 1, -1),
     "peak_memory_mb": Measure("Peak memory", "MB", 0, -1),
 }

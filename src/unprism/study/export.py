@@ -7,6 +7,7 @@ from unprism.api.files import claimed
 from unprism.api.patterns import filled, require_distinct
 from unprism.errors import require
 from unprism.io.outputs import check_output, write_output
+from unprism.io.records import STD
 from unprism.io.stores import read_store, verify_store
 from unprism.study import RESULTS, STORE
 from unprism.study.rows import LABELS, Row, from_csv
@@ -34,10 +35,10 @@ def export_cubes(rows: list[Row], pattern: Path, overwrite: bool) -> Iterator[Pa
     advice = f"put {missing} in the output, or choose one" if missing else "export each alone"
     require_distinct(outputs, [row["run"] for row in rows], advice)
     for row, output in zip(rows, outputs, strict=True):
-        check_output(output, "cube", overwrite=overwrite)
+        cube = RESULTS / row["cube"]
+        check_output(output, "cube", overwrite=overwrite, with_std=(cube / STD).exists())
         in_store = output.resolve().is_relative_to(STORE.resolve())
         require(not in_store, f"{output}: the output must lie outside {STORE}")
-        cube = RESULTS / row["cube"]
         require(cube.exists(), f"{cube} is not there; run `dvc pull`, or the study")
     for row, output in zip(rows, outputs, strict=True):
         verify_store(RESULTS / row["cube"])

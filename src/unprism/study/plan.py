@@ -27,6 +27,7 @@ from unprism.study.discovery import find
 from unprism.study.runs import Capture, External, Labels, OwnMethod, Run, Snapshot, Solve, slug
 from unprism.study.sources import Digests, Source, link_problem
 from unprism.study.training_plan import plan_training
+from unprism.uncertainty import require_supported
 
 T = TypeVar("T")
 CAPTURED = "captured"  # the label of a real camera's mask and noise
@@ -222,7 +223,11 @@ class _Planner:
             with about(f"methods.{name}"):
                 changes = dict(method.changes)
                 trained_by, training = changes.pop("training", None), None
+                uncertainty = changes.pop("uncertainty", False)
+                require(isinstance(uncertainty, bool), "uncertainty must be true or false")
                 settings = resolve(method.preset, changes, video=video)
+                if uncertainty:
+                    require_supported(settings)
                 fingerprint = Fingerprint(settings)
                 settings_key = self._key_of(fingerprint)
                 if trained_by is not None:
@@ -233,9 +238,10 @@ class _Planner:
                     settings_key = key(settings_key, training.name)
             # A value that cannot be hashed was still made from the config's text, by hashed code.
             spelling = None if fingerprint.complete else repr(method.changes)
-            method_key = key(method.preset, settings_key, spelling, code_key(STEP_MODULES["solve"]))
+            code = code_key(STEP_MODULES["solve"])
+            method_key = key(method.preset, settings_key, spelling, uncertainty, code)
             sources = tuple(self._method_sources(fingerprint))
-            solve = Solve(method.preset, settings, sources, training)
+            solve = Solve(method.preset, settings, sources, training, uncertainty)
             self._solves[name, video] = solve, method_key
         return self._solves[name, video]
 

@@ -7,7 +7,8 @@ from typing import Any
 Row = dict[str, Any]
 LABELS = ("dataset", "scene", "mask", "noise", "method", "seed")
 SCORES = ("psnr", "ssim", "sam", "psnr_cube", "residual", "held_out_error")
-MEASURES = (*SCORES, "seconds", "peak_memory_mb")
+OF_ERROR_BARS = ("coverage", "error_in_widest", "error_in_worst")
+MEASURES = (*SCORES, "seconds", "peak_memory_mb", *OF_ERROR_BARS)
 COLUMNS = (
     *LABELS,
     "status",
@@ -23,6 +24,7 @@ COLUMNS = (
 )
 # Tables from unprism 0.2.0 lack these.
 OPTIONAL_COLUMNS = {"psnr_cube": "", "measurement": "", "trained_on": "False", "doubt": ""}
+OPTIONAL_COLUMNS |= dict.fromkeys(OF_ERROR_BARS, "")
 # A spreadsheet would run text that starts so; a leading apostrophe keeps it text.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 

@@ -87,6 +87,7 @@ class Solve:
     settings: Settings
     sources: tuple[Source, ...]
     training: Training | None = None
+    uncertainty: bool = False
 
 
 @dataclass(frozen=True)

@@ -23,11 +23,11 @@ from unprism.study.config import Config, Dataset, PresetMethod
 from unprism.study.gallery import GALLERY, update_gallery
 from unprism.study.jobs import Job, jobs_of
 from unprism.study.plan import STEP_MODULES
-from unprism.study.rows import LABELS, MEASURES, Row, to_csv
+from unprism.study.rows import LABELS, MEASURES, OF_ERROR_BARS, Row, to_csv
 from unprism.study.runs import Run
 
 REPORT = RESULTS / "report.html"
-AVERAGED = ("psnr", "ssim", "sam", "psnr_cube", "held_out_error", "seconds")
+AVERAGED = ("psnr", "ssim", "sam", "psnr_cube", "held_out_error", "seconds", *OF_ERROR_BARS)
 
 
 def summarize(runs: list[Run], config: Config, config_copy: Path) -> tuple[str, str]:
@@ -175,6 +175,8 @@ def _describe_methods(runs: list[Run], config: Config) -> dict[str, Any]:
         if run.solve and name not in methods:
             unseeded = replace(run.solve.settings, seed=0)  # the seeds are listed apart
             methods[name] = {"preset": run.solve.preset} | describe(unseeded)
+            if run.solve.uncertainty:
+                methods[name]["uncertainty"] = True
             if run.training:  # in place of the shipped weights, which the settings still name
                 del methods[name]["prior"]["digest"]
                 methods[name]["prior"]["weights"] = run.training.weights.as_posix()

@@ -9,7 +9,7 @@ from unprism.api.patterns import FIELD, filled, require_distinct
 from unprism.errors import InputError, about, require
 from unprism.io.formats import source_files
 from unprism.io.outputs import SUFFIXES
-from unprism.io.records import data_paths
+from unprism.io.records import data_paths, std_path
 
 FIELDS = ("name", "folder")
 
@@ -34,7 +34,7 @@ def output_paths(snapshots: Sequence[Path], pattern: Path, shared: Sequence[Path
         for file in (given, *source_files(given))
     }
     for snapshot, output in zip(snapshots, outputs, strict=True):
-        for file in (*data_paths(output), *picture_paths(output).values()):
+        for file in (*data_paths(output), std_path(output), *picture_paths(output).values()):
             place = _place(file)
             if given := next(filter(None, map(inputs.get, (place, *place.parents))), None):
                 raise InputError(

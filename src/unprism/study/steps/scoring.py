@@ -4,13 +4,12 @@ import json
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import xarray
 
-from unprism.api.evaluate import score_cube
+from unprism.api.evaluate import in_band_order, score_cube
 from unprism.api.simulate import Simulation
 from unprism.api.trained_on import is_among
-from unprism.data import Array, Raster, optional_values
+from unprism.data import Raster, optional_values
 from unprism.errors import require
 from unprism.io.atomic import staged
 from unprism.io.outputs import write_picture
@@ -60,11 +59,13 @@ def evaluate(run: Run, digests: Digests) -> None:
             peak=float(scene.values.max()) if preparation.normalize == "max" else None,
             scale=run.external.scale if run.external else None,
             convention=run.convention,
+            std=std,
         )
         record |= scores
         to_peak = scores["scale"] / scores["peak"]
-        x = _in_band_order(estimate, scene) * to_peak
-        std = None if std is None else std * to_peak
+        x = in_band_order(x, wavelengths, scene.wavelengths) * to_peak
+        if std is not None:
+            std = in_band_order(std, wavelengths, scene.wavelengths) * to_peak
         truth, wavelengths = scene.values / scores["peak"], scene.wavelengths
         if run.external:
             record["measurement"] = key(truth)
@@ -77,14 +78,6 @@ def evaluate(run: Run, digests: Digests) -> None:
         (folder / "scores.json").write_text(json.dumps(record))
         shown = preview(x, truth, wavelengths, video, std, residual)
         (folder / "preview.json").write_text(json.dumps(shown))
-
-
-def _in_band_order(estimate: Raster, scene: Raster) -> Array:
-    """The estimate's values, with its bands in the order of the scene's."""
-    if estimate.wavelengths is None or scene.wavelengths is None:
-        return estimate.values
-    ranks = np.argsort(np.argsort(scene.wavelengths))
-    return estimate.values[np.argsort(estimate.wavelengths)[ranks]]
 
 
 def _solve_record(result: xarray.Dataset) -> dict[str, Any]:

@@ -43,6 +43,7 @@ def solve(run: Run, device: str) -> None:
             run.solve.preset,
             reserved,
             checkpoints,
+            uncertainty=run.solve.uncertainty,
             keep_last_checkpoint=True,
             bar=False,
         ).run(snapshot, starts)

@@ -6,8 +6,8 @@ const AVERAGING_POWER = 0.284;
 
 // The standard deviation of a region's mean. It must agree with `region_std` in spectra.py.
 function regionStd(std, region) {
-  const pixels = (region.bottom - region.top) * (region.right - region.left);
-  const gain = (1 + (pixels - 1) / PIXELS_ERRING_TOGETHER) ** -AVERAGING_POWER;
+  const along = (side) => (1 + (side ** 2 - 1) / PIXELS_ERRING_TOGETHER) ** (-AVERAGING_POWER / 2);
+  const gain = along(region.bottom - region.top) * along(region.right - region.left);
   return std.meanSpectrum(region).map((mean) => mean * gain);
 }
 
