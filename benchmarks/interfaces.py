@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 from common import header, row, timed
 from PIL import Image
 
@@ -19,6 +20,7 @@ import unprism
 from unprism.io.dataset import make_dataset
 from unprism.io.outputs import write_output
 from unprism.io.read import read
+from unprism.optics import random_mask
 from unprism.report.previews import preview
 from unprism.scenes.builtin import builtin_scene
 from unprism.study.discovery import find
@@ -34,17 +36,44 @@ COMMANDS = [
     "view r.zarr -o r.html",
     "spectrum r.zarr --region 10:30,20:50 -o r.csv",
 ]
+CAPTURES = 3
+# The calibration frames: each wavelength's band, the pixels between bands, and the sensor's rim.
+LINES, STEP, RIM = {450: 0, 550: 14, 650: 27}, 2, 8
+BATCH = "--camera camera.zarr --preset live -o out/{name}.mat"
+ALL_CAPTURES = " ".join(f"c{index}.tif" for index in range(CAPTURES))
+# What a lab does with a camera. A batch's further captures cost the difference of its two rows.
+LAB_COMMANDS = {
+    "`unprism calibrate`, 3 frames": "calibrate 450nm.tif 550nm.tif 650nm.tif -o frames.zarr",
+    "`unprism calibrate`, 1 snapshot, `live`": (
+        "calibrate c0.tif --mask mask.tif --preset live -o camera.zarr"
+    ),
+    "a batch of 1, `live`": f"reconstruct c0.tif {BATCH.replace('out/', 'one/')}",
+    f"a batch of {CAPTURES}, `live`": f"reconstruct {ALL_CAPTURES} {BATCH}",
+    "the same, all done": f"reconstruct {ALL_CAPTURES} {BATCH}",
+    "`unprism train`, 1 update": "train x.npy --mask mask.tif --updates 1 -o w.safetensors",
+}
+OWN_METHOD = Path(__file__).resolve().parents[1] / "docs/examples/projection.py"
+STUDY = {
+    "datasets": {"d": {"scenes": "../x.npy"}},
+    "methods": {"own": {"function": f"{OWN_METHOD}:project_and_blur", "options": {"steps": 3}}},
+}
+STUDY_COMMANDS = {
+    "`snakemake`, one run of an own method": "snakemake",
+    "`unprism export`": "unprism export -o {scene}.mat",
+}
 # A small parent, since a child's peak memory starts at its parent's.
 MEASURED = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"
+    "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+    "print(used.ru_utime + used.ru_stime, used.ru_maxrss // 1024)"
 )
 
 
 def command(line: str) -> str:
     run = partial(subprocess.run, capture_output=True, text=True, check=True)
     ended, seconds = timed(run, ["python", "-S", "-c", MEASURED, *line.split()])
-    return f"{seconds:.2f} s, {ended.stdout.split()[-1]} MB"
+    *_, cpu, megabytes = ended.stdout.split()
+    return f"{seconds:.2f} s ({float(cpu):.2f} s CPU), {megabytes} MB"
 
 
 def call(work: Callable[[], Any]) -> str:
@@ -73,11 +102,28 @@ def _one_size(side: int) -> dict[str, str]:
     return cells | {f"`unprism {line.split()[0]}`": command(f"unprism {line}") for line in COMMANDS}
 
 
+def _lab_work(side: int) -> dict[str, str]:
+    x, mask = builtin_scene("leaves", side).values, random_mask((side, side)).numpy()
+    np.save("x.npy", np.moveaxis(x, 0, -1))
+    tifffile.imwrite("mask.tif", mask)
+    for index in range(CAPTURES):
+        y = unprism.simulate("x.npy", mask, snr=40, seed=index)["y"].values
+        tifffile.imwrite(f"c{index}.tif", (1000 * y + 100).astype(np.uint16))
+    for wavelength, band in LINES.items():
+        left, right = RIM + STEP * band, RIM + STEP * (len(x) - 1 - band)
+        tifffile.imwrite(f"{wavelength}nm.tif", np.pad(mask, ((RIM, RIM), (left, right))))
+    cells = {name: command(f"unprism {line}") for name, line in LAB_COMMANDS.items()}
+    command("unprism init study")
+    with chdir("study"):
+        Path("config/config.yaml").write_text(json.dumps(STUDY))
+        return cells | {name: command(line) for name, line in STUDY_COMMANDS.items()}
+
+
 def interfaces(options: Namespace) -> None:
     columns = []
     for side in SIDES:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            columns.append(_one_size(side))
+            columns.append(_one_size(side) | _lab_work(side))
     header("", *(f"{side}² x 28" for side in SIDES))
     for name in columns[0]:
         row(name, *(column[name] for column in columns))

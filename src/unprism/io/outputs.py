@@ -177,4 +177,4 @@ def write_picture(path: Path, picture: Image.Image) -> None:
     mark = PngImagePlugin.PngInfo()
     mark.add_text("Software", "unprism")
     with staged(path) as temporary:
-        picture.save(temporary, "PNG", pnginfo=mark, compress_level=3)
+        picture.save(temporary, "PNG", pnginfo=mark, compress_level=1)
