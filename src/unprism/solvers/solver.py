@@ -48,6 +48,11 @@ DIVERGED = 1e4
 BYTES_A_VALUE = 12 * 4
 
 
+def calibrating_rounds(settings: Settings) -> int:
+    """After these, a solve learns nothing more of the optics."""
+    return min(math.ceil(CALIBRATING_SHARE * settings.rounds), settings.rounds - 1)
+
+
 class Solver:
     """`start()` makes the first state and `step(state)` the next; neither changes the solver."""
 
@@ -196,8 +201,7 @@ class Solver:
         return self.result(state)
 
     def _calibrating(self, state: State) -> bool:
-        rounds = self.settings.rounds
-        return state.round < min(CALIBRATING_SHARE * rounds, rounds - 1)
+        return state.round < calibrating_rounds(self.settings)
 
     def _cameras(self, state: State) -> tuple[CalibratedView, ...]:
         return tuple(

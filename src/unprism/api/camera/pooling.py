@@ -27,6 +27,7 @@ from unprism.optics import Geometry, Operator
 from unprism.optics.bench import Bench
 from unprism.parameters import build
 from unprism.solvers import Settings, Solver
+from unprism.solvers.solver import calibrating_rounds
 
 # Snapshots of one camera put each band in the same place to well within this many pixels.
 WORST_DISAGREEMENT = 0.75
@@ -127,13 +128,14 @@ def _findings(
             and np.array_equal(snapshot["mask"].values, first["mask"].values),
             f"{name} and {first_name} have different masks or steps, so they are not of one camera",
         )
-    findings, work = {}, len(captured) * sum(map(settings.work_in, range(settings.rounds)))
+    rounds = calibrating_rounds(settings)
+    findings, work = {}, len(captured) * sum(map(settings.work_in, range(rounds)))
     with solver_memory(), progress_bar(work, progress, not progress) as bar:
         for name, snapshot in captured.items():
             with about(name):
                 solver = Solver(measurements(snapshot)[0], settings, choose_device(device))
                 state = solver.start()
-                while state.round < settings.rounds:
+                while state.round < rounds:
                     state = solver.step(state, bar.advance)
             look, found = solver.look, state.calibrations[0]
             lit = look.views[0].operator
