@@ -11,12 +11,15 @@ import xarray
 from helpers import ROOT, plain, run, save_capture, scene
 from lab_camera import LabCamera
 from scipy.io import loadmat, savemat
-from studies import QUICK, finished, new_study, planned, table
+from studies import QUICK, finished, planned, table
 
 import unprism
 from unprism import InputError
 from unprism.cli import main
+from unprism.io.stores import write_store
 from unprism.study.compare import Comparison
+from unprism.study.jobs import jobs_of
+from unprism.study.sources import Digests
 from unprism.study.versions import open_version
 
 LEARNT = QUICK | {"prior": "learnt-tiles"}
@@ -36,29 +39,29 @@ def config(methods, datasets=SCENES, **others):
     return json.dumps({"datasets": datasets, "methods": methods, **others})
 
 
-def test_snakemake_trains_what_a_method_needs(tmp_path, monkeypatch):
-    study = new_study(
-        tmp_path / "study",
+def test_snakemake_trains_what_a_method_needs(scenes, monkeypatch):
+    text = config(
+        {"adapted": LEARNT | {"training": "lab"}, "own": {"function": EXAMPLE}},
+        {"d": {"scenes": "data/a.npy"}},
         trainings={"lab": {"scenes": "data/a.npy", "crop": [0, 0, 16, 16], "updates": 1}},
-        methods={"adapted": LEARNT | {"training": "lab"}, "own": {"function": EXAMPLE}},
     )
-    run("snakemake", "--cores", "1", "--until", "train", cwd=study)
-    (weights,) = study.glob("results/store/weights/lab-*.safetensors")
-    log = (study / f".unprism/logs/train/{weights.stem}.log").read_text()
+    weights = planned(text)[0].training.weights
+    shutil.copy(ROOT / "Snakefile", ".")
+    run("snakemake", "--cores", "1", "--until", "train")
+    log = Path(f".unprism/logs/train/{weights.stem}.log").read_text()
     assert "input: data/a.npy" in log
     assert "update 1 of 1" in log
 
-    monkeypatch.chdir(study)
     trained = weights.read_bytes()
     weights.unlink()
     monkeypatch.delattr("unprism.api.train.TrainingJob.run")  # they come back without training
-    finished(Path("config/config.yaml").read_text())
+    finished(text)
     assert weights.read_bytes() == trained
-    adapted, own = table(study)
+    adapted, own = table(".")
     assert (adapted["trained_on"], own["trained_on"]) == (True, False)
-    cube = xarray.open_zarr(study / "results" / adapted["cube"])
-    assert study / cube.parameters["prior"]["weights"] == weights
-    means = json.loads((study / "results/metrics.json").read_text())["d"]["random"]["clean"]
+    cube = xarray.open_zarr(Path("results", adapted["cube"]))
+    assert Path(cube.parameters["prior"]["weights"]) == weights
+    means = json.loads(Path("results/metrics.json").read_text())["d"]["random"]["clean"]
     assert "psnr" not in means["adapted"]
     assert means["own"]["psnr"] > 15
 
@@ -138,14 +141,18 @@ def test_an_own_method_is_scored_timed_and_keyed_by_its_source(scenes):
     assert planned(text)[0].name != before[0].name
 
 
+@pytest.mark.filterwarnings("ignore:.*reflectance is unreliable")
 def test_an_own_method_gives_a_cameras_reflectance():
     lab = LabCamera()
     lines = 450, 540, 650
     np.save("white.npy", lab.snapshot(lambda _: 1.0))
     frames = [lab.frame(line) for line in lines]
-    unprism.calibrate(frames, "camera.zarr", lines=lines, dark=lab.dark(), white="white.npy")
+    camera = unprism.calibrate(frames, lines=lines, dark=lab.dark(), white="white.npy")
+    write_store(Path("camera.zarr"), camera)
     datasets = {"lab": {"snapshots": "white.npy", "camera": "camera.zarr"}}
-    (solved,) = finished(config({"own": {"function": EXAMPLE}}, datasets))
+    (solved,) = planned(config({"own": {"function": EXAMPLE}}, datasets))
+    for job in jobs_of(solved)[:-1]:
+        job.perform(Digests(), "cpu")
     assert np.median(unprism.load(solved.cube)) == pytest.approx(1, abs=0.15)
 
 
