@@ -11,7 +11,8 @@ import xarray
 from unprism.api.camera.record import recorded_camera
 from unprism.data import Array, Raster, optional_values
 from unprism.errors import about, require
-from unprism.optics import Measurement, SidePicture
+from unprism.optics import Geometry, Measurement, SidePicture
+from unprism.parameters import build
 from unprism.solvers import Result
 
 ALSO, SIDE = "also", "side"
@@ -24,7 +25,10 @@ def with_shots(
     """With these further shots of its scene, each under its name."""
     if not shots:
         return snapshot
-    _require_one_picture(snapshot)
+    require(
+        snapshot["y"].ndim == 2,
+        "a stack of video snapshots cannot have more shots; solve them one at a time",
+    )
     records = []
     for name, shot in shots:
         with about(name):
@@ -46,19 +50,15 @@ def with_shots(
 
 def with_side(snapshot: xarray.Dataset, picture: Raster, response: Array | None) -> xarray.Dataset:
     """With this side picture, and its camera's (channel, band) response if that is known."""
-    _require_one_picture(snapshot)
+    require(
+        not build(Geometry, snapshot.attrs["geometry"]).is_video,
+        "a side picture needs a spectral camera, not --optics video",
+    )
     arrays: dict[str, Any] = {"side": (("channel", "side_row", "side_col"), picture.values)}
     if response is not None:
         arrays["side_response"] = ("channel", "band"), response
     record = {"name": picture.name, "eight_bits": bool(picture.integer == np.uint8)}
     return snapshot.assign(arrays).assign_attrs({SIDE: record})
-
-
-def _require_one_picture(snapshot: xarray.Dataset) -> None:
-    require(
-        snapshot["y"].ndim == 2,
-        "a stack of video snapshots cannot have more views; solve them one at a time",
-    )
 
 
 def measured_arrays(snapshot: xarray.Dataset) -> list[Array]:

@@ -8,14 +8,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unprism.calibration.findings import Calibration
+from unprism.calibration.further_shots import check_same_scene
 from unprism.calibration.options import SelfCalibration
-from unprism.calibration.same_scene import check_same_scene
 from unprism.calibration.scaled_view import ScaledView, scale_view
 from unprism.calibration.side_camera import SideView, side_view
 from unprism.calibration.survey import Survey, survey
 from unprism.errors import about, require
 from unprism.limits import check_shot_count
-from unprism.optics import Measurement
+from unprism.optics import Measurement, View
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +53,8 @@ def first_look(
     for index, shot in enumerate(measurement.views):
         with about(shot.name or f"shot {index + 1}") if index else nullcontext():
             require(
-                shot.operator.cube_shape == measurement.cube_shape
-                and shot.y.shape == measurement.views[0].y.shape,
-                "it has another size than the first",
+                _layout(shot) == _layout(measurement.views[0]),
+                "it has another size or other optics than the first",
             )
             view = scale_view(shot, options, device, peak)
             found = survey(view, options, first)
@@ -79,6 +78,11 @@ def first_look(
         with about(picture.name):
             side = side_view(picture, curves, (rows, cols), device)
     return FirstLook(tuple(views), tuple(calibrations), first.first_band, bands, side)
+
+
+def _layout(shot: View) -> tuple[object, ...]:
+    operator = shot.operator
+    return shot.y.shape, operator.mask.shape, operator.offsets, operator.axis, operator.smear
 
 
 def _calibration(view: ScaledView, found: Survey, first: ScaledView) -> Calibration:

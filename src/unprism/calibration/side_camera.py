@@ -12,7 +12,7 @@ from unprism.calibration.scaled_view import held_out_pixels
 from unprism.errors import require
 from unprism.filters import dct_matrix
 from unprism.optics import SidePicture
-from unprism.optics.resampling import Placement, covered, resampled
+from unprism.optics.resampling import Placement, centred, covered, resampled
 
 # A picture with more pixels than this for each of the cube's, along a side, is binned first.
 FINEST_SCALE = 4
@@ -21,6 +21,10 @@ USUAL_GAMMA = 2.2
 HOLDOUT = 0.02
 # Shares of the picture's Nyquist frequency. Between them, aliasing and softness take over.
 FULLY_SEEN, UNSEEN = 0.6, 1.0
+# The same for a soft picture, as the share of a frequency's contrast that its blur has left.
+SHARP_ENOUGH, TOO_SOFT = 0.7, 0.35
+# A picture that shows this share of the frequencies is taken to show all, which is much faster.
+NEARLY_ALL = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +32,7 @@ class SideView:
     """A side picture on the solver's device, and for the solver's bands."""
 
     values: Tensor  # (channel, row, col), up to 1
-    usable: Tensor  # (row, col); no channel is clipped or missing
+    usable: Tensor  # as `values`; neither clipped nor missing
     curves: Tensor | None  # (channel, band); the response, up to a factor for each channel
     binning: int
     shape: tuple[int, int]  # of the cube's grid
@@ -44,6 +48,7 @@ class SideCalibration:
     black: tuple[float, ...] = ()  # what each channel reads without light
     gamma: float = 1.0
     toe: float = 0.0
+    shading: tuple[float, ...] = (0.0,) * 5  # of `shading_terms`, in the log of a gain
     blur: float = 0.0  # the variance, in the cube's pixels², by which the picture is softer
     variance: float = 0.0  # of noise and model error
 
@@ -51,18 +56,18 @@ class SideCalibration:
 def side_view(
     side: SidePicture, curves: Tensor | None, shape: tuple[int, int], device: torch.device
 ) -> SideView:
-    values, usable = side.values.float(), side.values.isfinite().all(0)
-    require(usable.any(), "all of its pixels are clipped or missing")
-    top = float(values[:, usable].max())
-    require(top > float(values[:, usable].min()) and top > 0, "it is blank")
+    values, usable = side.values.float(), side.values.isfinite()
+    require(usable.all(0).any(), "all of its pixels are clipped or missing")
+    top = float(values[usable].max())
+    require(top > float(values[usable].min()) and top > 0, "it is blank")
     values = (values / top).nan_to_num(1.0, 1.0, 0.0)
-    scale = min(usable.shape[0] / shape[0], usable.shape[1] / shape[1])
+    scale = min(usable.shape[1] / shape[0], usable.shape[2] / shape[1])
     binning = math.ceil(scale / FINEST_SCALE)
     if binning > 1:
         # It is light that adds up, and the gamma is not known yet.
         gamma = USUAL_GAMMA if side.eight_bits else 1.0
         values = _power(F.avg_pool2d(_power(values, gamma), binning), 1 / gamma)
-        usable = F.max_pool2d((~usable)[None].float(), binning)[0] == 0
+        usable = F.max_pool2d((~usable).float(), binning) == 0
     return SideView(values.to(device), usable.to(device), curves, binning, shape, side.name)
 
 
@@ -78,7 +83,16 @@ class CalibratedSide:
         found, values = self.found, self.view.values
         linear = _power(values, found.gamma).lerp(values, found.toe)
         light = resampled(linear, found.placement, self.view.shape)
-        return light - found.blur / 2 * laplacian(light)
+        shading = torch.tensordot(light.new_tensor(found.shading), shading_terms(light), 1)
+        down, across = (
+            _filter(1 / self._contrast(size).clamp(min=TOO_SOFT)).to(light)
+            for size in self.view.shape
+        )
+        return down @ (light * shading.exp()) @ across
+
+    def _contrast(self, size: int) -> Tensor:
+        """What the picture's blur leaves of each cosine."""
+        return (-self.found.blur / 2 * (math.pi * torch.arange(size) / size) ** 2).exp()
 
     @cached_property
     def response(self) -> Tensor:
@@ -93,11 +107,16 @@ class CalibratedSide:
         return torch.tensordot(self.response, x, 1)
 
     @cached_property
-    def valid(self) -> Tensor:
-        """Interpolation spreads what a clipped pixel lacks to its neighbours."""
-        reach = math.ceil(self.found.placement.scale)
-        near = F.max_pool2d((~self.view.usable)[None].float(), 2 * reach + 1, 1, reach)[0]
+    def usable(self) -> Tensor:
+        """For each channel. Interpolation spreads what a clipped pixel lacks to its neighbours."""
+        reach = max(1, round(self.found.placement.scale))
+        near = F.max_pool2d((~self.view.usable).float(), 2 * reach + 1, 1, reach)
         return covered(near == 0, self.found.placement, self.view.shape)
+
+    @cached_property
+    def valid(self) -> Tensor:
+        """The pixels that have all channels."""
+        return self.usable.all(0)
 
     @cached_property
     def held_out(self) -> Tensor:
@@ -105,24 +124,45 @@ class CalibratedSide:
 
     @cached_property
     def fitted(self) -> Tensor:
-        return self.valid & ~self.held_out if self.calibrating else self.valid
+        """For each channel."""
+        return self.usable & ~self.held_out if self.calibrating else self.usable
 
     @cached_property
     def passbands(self) -> tuple[Tensor, Tensor] | None:
-        """Filters down and across that keep what a coarse picture shows. None if it shows all."""
-        scale = self.found.placement.scale
-        if scale > 0.9:
-            return None
-        filters = []
+        """Filters down and across that keep what a coarse or soft picture shows, if not all."""
+        scale, gains = self.found.placement.scale, []
         for size in self.view.shape:
-            frequencies, cosines = torch.arange(size) / (size * scale), dct_matrix(size)
-            gains = ((UNSEEN - frequencies) / (UNSEEN - FULLY_SEEN)).clamp(0, 1).square()
-            filters.append((cosines.T * gains @ cosines).to(self.view.values))
-        return filters[0], filters[1]
+            sharp = (self._contrast(size) - TOO_SOFT) / (SHARP_ENOUGH - TOO_SOFT)
+            fine = (UNSEEN - torch.arange(size) / (size * scale)) / (UNSEEN - FULLY_SEEN)
+            gains.append(sharp.minimum(fine).clamp(0, 1).square())
+        if gains[0].mean() > NEARLY_ALL:
+            return None
+        down, across = (_filter(of_axis).to(self.view.values) for of_axis in gains)
+        return down, across
+
+    @cached_property
+    def seen_share(self) -> float:
+        """Of the grid's frequencies."""
+        return math.prod(float(passband.diagonal().mean()) for passband in self.passbands or ())
 
     def seen(self, pictures: Tensor) -> Tensor:
         """Without the detail that is finer than the picture's pixels."""
         return self.passbands[0] @ pictures @ self.passbands[1] if self.passbands else pictures
+
+
+def shading_terms(pictures: Tensor) -> Tensor:
+    """(term, row, col). Two lenses darken their corners differently, by about a quadratic."""
+    radius = max(pictures.shape[1:]) / 2
+    down, right = (centred(size, pictures) / radius for size in pictures.shape[1:])
+    down, right = torch.meshgrid(down, right, indexing="ij")
+    terms = torch.stack([down, right, down**2, down * right, right**2])
+    return terms - terms.mean((1, 2), keepdim=True)
+
+
+def _filter(gains: Tensor) -> Tensor:
+    """The matrix that scales each cosine by its gain."""
+    cosines = dct_matrix(len(gains))
+    return cosines.T * gains @ cosines
 
 
 def laplacian(pictures: Tensor) -> Tensor:

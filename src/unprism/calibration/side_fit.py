@@ -7,7 +7,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unprism.calibration.noise import GAUSSIAN_RMS
-from unprism.calibration.side_camera import CalibratedSide, SideCalibration, SideView, laplacian
+from unprism.calibration.side_camera import (
+    CalibratedSide,
+    SideCalibration,
+    SideView,
+    laplacian,
+    shading_terms,
+)
 from unprism.calibration.side_search import search_placement
 from unprism.errors import MismatchError
 from unprism.filters import blur, dct_matrix
@@ -15,15 +21,24 @@ from unprism.optics.resampling import Placement, centred
 
 # Both pictures are blurred by these many pixels in turn, for one Gauss-Newton step each.
 FIRST_SIGMAS = (3.0, 3.0, 2.0, 2.0, 1.0, 1.0, 1.0, 1.0)
+# For the response alone. With less blur, it would be fitted to the picture's noise.
+RESPONSE_SIGMA = 2.0
 # Errors are smooth, so the fit counts as this many independent pixels against its priors.
 INDEPENDENT_PIXELS = 300
-# The priors' standard deviations: of a step in placement, in pixels, then gamma, toe and blur.
-STEP_STDS = (3.0,) * 6 + (1.0, 0.03, 0.3)
+# The standard deviations of a step: in placement, in pixels, then gamma, toe, shading and blur.
+STEP_STDS = (3.0,) * 6 + (1.0, 0.03) + (0.05,) * 5 + (0.3,)
+# Where gamma, toe and shading are among those.
+TONE_STEPS = slice(6, 13)
 # Cosine k of an unknown response is expected to be (1 + (k / this)²) times weaker than its mean.
 RESPONSE_COSINES = 4.0
-GAMMAS, TOES, BLURS = (0.5, 3.5), (0.0, 0.3), (-0.4, 1.0)
+# The cube is the light times the coded camera's own efficiency, which given curves know nothing
+# of. So they may bend by the first cosines, with these standard deviations; the first is a gain.
+BEND_STDS = (10.0, 0.3, 0.2, 0.1, 0.05)
+# Limits. A picture is never blurred, which would only hide its noise.
+GAMMAS, TOES, BLURS = (0.5, 3.5), (0.0, 0.3), (0.0, 4.0)
 # The share of the picture's detail that the cube must explain, and of the scene that it must show.
 LEAST_EXPLAINED, LEAST_COVERED = 0.5, 0.2
+# Detail is what lies between blurs of these many pixels.
 DETAIL_SIGMAS = 1.5, 5.0
 
 
@@ -35,9 +50,9 @@ def register(view: SideView, x: Tensor) -> SideCalibration:
         side = CalibratedSide(view, found)
         if float(side.valid.float().mean()) < LEAST_COVERED:
             raise _mismatch()
-        found = refit(side, x, sigma)
+        found = _refit(side, x, sigma, side.valid)
     side = CalibratedSide(view, found)
-    side = replace(side, found=refit(side, x, FIRST_SIGMAS[-1], only_response=True))
+    side = replace(side, found=with_response(side, x, side.valid))
     if not explained_share(side, x) >= LEAST_EXPLAINED:
         raise _mismatch()
     # x has not seen the picture, so most of what they differ by is its own error.
@@ -73,7 +88,7 @@ def with_side_variance(side: CalibratedSide, x: Tensor) -> SideCalibration:
     residual = (side.y - side.predicted(x)) * side.valid
     residual = side.seen(residual)
     return replace(
-        side.found, variance=_size(residual, side.fitted) * _size(residual, side.held_out)
+        side.found, variance=_size(residual, side.fitted.all(0)) * _size(residual, side.held_out)
     )
 
 
@@ -83,11 +98,16 @@ def _size(residual: Tensor, pixels: Tensor) -> float:
     return GAUSSIAN_RMS * float(total / pixels.sum().clamp(min=1)) ** 2
 
 
-def refit(
-    side: CalibratedSide, x: Tensor, sigma: float, only_response: bool = False
+def with_response(side: CalibratedSide, x: Tensor, pixels: Tensor) -> SideCalibration:
+    """With the response and black levels that best take x to the picture, on these pixels."""
+    return _refit(side, x, RESPONSE_SIGMA, pixels, only_response=True)
+
+
+def _refit(
+    side: CalibratedSide, x: Tensor, sigma: float, pixels: Tensor, only_response: bool = False
 ) -> SideCalibration:
     """One Gauss-Newton step. The response enters linearly, so it is fitted afresh."""
-    valid = side.valid.float()
+    valid = pixels.float()
 
     def smooth(pictures: Tensor) -> Tensor:
         return blur(pictures * valid, sigma)
@@ -108,20 +128,23 @@ def refit(
     errors = blur((light - smooth(predicted)).square().mean(0), 2.0)
     typical = _size(errors[None].sqrt(), side.valid) ** 2 + 1e-12
     weights = valid / (1 + errors / typical)
-    slopes = None if only_response else smooth(_slopes(predicted, side.found))
-    return _solved(side, shapes, regressors, slopes, light, weights, typical).found
+    slopes = None if only_response else smooth(light_slopes(predicted, side.found))
+    variance = typical + side.found.variance
+    return _solved(side, shapes, regressors, slopes, light, weights, variance).found
 
 
 def _response_shapes(view: SideView, bands: int) -> Tensor:
     """(channel, shape, band). A response is a sum of its shapes, with factors of about 1."""
     if view.curves is not None:
         curves = view.curves.double().cpu()
-        return (10 * curves / curves.abs().sum(1, keepdim=True))[:, None]
+        bends = bands**0.5 * dct_matrix(bands)[: len(BEND_STDS)]
+        bends = bends * torch.tensor(BEND_STDS[:bands])[:, None]
+        return (curves / curves.abs().sum(1, keepdim=True))[:, None] * bends
     stds = 1 / (1 + (torch.arange(bands) / RESPONSE_COSINES) ** 2) / bands**0.5
     return (dct_matrix(bands) * stds[:, None]).double().expand(len(view.values), -1, -1)
 
 
-def _slopes(light: Tensor, found: SideCalibration) -> Tensor:
+def light_slopes(light: Tensor, found: SideCalibration) -> Tensor:
     """(parameter, channel, row, col): how the light changes with each, in the order of STEP_STDS.
 
     They are taken from the prediction. The picture's own would correlate with the detail that the
@@ -135,7 +158,8 @@ def _slopes(light: Tensor, found: SideCalibration) -> Tensor:
     moves = [slope * factor for slope in (down, right) for factor in (rows[:, None], cols, 1)]
     positive = light.clamp(1e-6, 1)
     values = positive ** (1 / found.gamma)
-    return torch.stack([*moves, positive * values.log(), values - positive, -laplacian(light) / 2])
+    tones = positive * values.log(), values - positive, *(light * shading_terms(light)[:, None])
+    return torch.stack([*moves, *tones, -laplacian(light) / 2])
 
 
 def _solved(
@@ -164,21 +188,23 @@ def _solved(
     factors = solution[steps:].view(channels, each)
     response = (factors[:, None, :-1] @ shapes)[:, 0]
     found = replace(
-        _stepped(side.found, solution[:steps].tolist(), max(side.view.shape) / 2),
+        stepped(side.found, solution[:steps].tolist(), side.view),
         response=tuple(map(tuple, response.tolist())),
         black=tuple(factors[:, -1].tolist()),
     )
     return replace(side, found=found)
 
 
-def _stepped(found: SideCalibration, step: list[float], radius: float) -> SideCalibration:
-    a, b, down, c, d, right, gamma, toe, softer = step
+def stepped(found: SideCalibration, step: list[float], view: SideView) -> SideCalibration:
+    radius = max(view.shape) / 2
+    a, b, down, c, d, right, gamma, toe, *shading, softer = step
     move = Placement((1 + a / radius, b / radius, c / radius, 1 + d / radius), (down, right))
     return replace(
         found,
         placement=found.placement.after(move),
         gamma=_within(found.gamma + gamma, GAMMAS),
         toe=_within(found.toe + toe, TOES),
+        shading=tuple(old + more for old, more in zip(found.shading, shading, strict=True)),
         blur=_within(found.blur + softer, BLURS),
     )
 

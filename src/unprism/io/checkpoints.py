@@ -105,6 +105,7 @@ def _side_calibration(stored: dict[str, Any]) -> SideCalibration:
         "placement": Placement(**{name: tuple(v) for name, v in stored["placement"].items()}),
         "response": tuple(map(tuple, stored["response"])),
         "black": tuple(stored["black"]),
+        "shading": tuple(stored["shading"]),
     }
     return SideCalibration(**stored | tuples)
 

@@ -33,7 +33,8 @@ def read_side(source: Any) -> Raster:
     if pixels.shape[-1] in (2, 4) and pixels[..., -1].any():
         values[:, pixels[..., -1] == 0] = np.nan
     # A sensor clips at any level, whatever the file's depth. If it does not, this costs one pixel.
-    values[values == values.max(initial=0, where=np.isfinite(values))] = np.nan
+    tops = values.max((1, 2), initial=0, where=np.isfinite(values), keepdims=True)
+    values[values == tops] = np.nan
     integer = stored.dtype if stored.dtype.kind in "ui" else None
     return Raster(np.ascontiguousarray(values), name, integer=integer)
 

@@ -72,9 +72,9 @@ def resampled(picture: Tensor, placement: Placement, shape: tuple[int, int]) -> 
 def covered(usable: Tensor, placement: Placement, shape: tuple[int, int]) -> Tensor:
     """The grid's pixels that lie in the picture, and whose nearest pixel there is `usable`."""
     rows, cols = (at.round().long() for at in placement.coordinates(usable.float(), shape))
-    height, width = usable.shape
+    height, width = usable.shape[-2:]
     inside = (rows >= 0) & (rows < height) & (cols >= 0) & (cols < width)
-    return inside & usable[rows.clamp(0, height - 1), cols.clamp(0, width - 1)]
+    return inside & usable[..., rows.clamp(0, height - 1), cols.clamp(0, width - 1)]
 
 
 def _interpolated(pictures: Tensor, places: Tensor, axis: int, scale: float) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import torch
@@ -71,11 +72,19 @@ class Shot:
         if error_operator:
             alike = y.new_ones(len(operator.offsets), 1) if operator.disperses else None
             self.terms.append((error_operator, Basis(alike)))
-        gram_terms = [(h.within_lines(), e.covariance) for h, e in self.terms]
-        if side:
-            gram_terms[:1] = side.gram_terms(operator)
-        self.gram = Gram(gram_terms, self.ridge)
-        self.whitened_ones = self.whiten(self.used.to(y)) * self.used if free_dark else None
+        self.error_operator, self.free_dark = error_operator, free_dark
+
+    @cached_property
+    def gram(self) -> Gram:
+        """Made when it is first needed: among several shots, mostly their mixtures' are."""
+        terms = [(h.within_lines(), e.covariance) for h, e in self.terms]
+        if self.side:
+            terms[:1] = self.side.gram_terms(self.operator)
+        return Gram(terms, self.ridge)
+
+    @cached_property
+    def whitened_ones(self) -> Tensor | None:
+        return self.whiten(self.used.to(self.y)) * self.used if self.free_dark else None
 
     def residual(self, z: Tensor) -> Tensor:
         """y - HEz, and zero at pixels of no weight."""
@@ -146,7 +155,7 @@ class BandedDataStep:
 
 
 class IterativeDataStep:
-    """For light that crosses lines, or a coarse side picture: ascent on the shots' multipliers.
+    """Ascent on each shot's multiplier in turn, where no one banded solve is exact.
 
     A shot's banded solve gives the direction, and an exact line search the length. The centre
     moves little from one step of the inner loop to the next, so a sweep or two keeps up with it.

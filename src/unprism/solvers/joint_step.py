@@ -1,105 +1,55 @@
-"""The data step for several shots: conjugate gradients on all their multipliers at once.
+"""The data step for several shots through one prism.
 
 All masks pass about half of the light, so the shots see nearly the same, and solving for one at a
 time crawls. But a sum or difference of shots is itself a shot, through that sum or difference of
-masks. Mixed so that their masks are orthogonal, the shots hardly interact, and their banded solves
-are an almost exact preconditioner.
+masks. Mixed so that their masks are orthogonal, they interact far less, and one sweep over them
+costs no more than a step for each shot alone.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from unprism.solvers.data_step import COLD_START, DataSolution, Shot, beside_cube
+from unprism.solvers.data_step import DataSolution, IterativeDataStep, Shot
 
-ITERATIONS_A_SWEEP = 2
+# Only pixels that all shots have can be mixed. A shot with over this share of others, as beside a
+# longer exposure that is saturated, is also solved for on those alone. A few are not worth it.
+LARGEST_LOSS = 0.02
 
 
 class JointDataStep:
-    def __init__(self, shots: Sequence[Shot], sweeps: int, multiplier: Tensor | None) -> None:
-        self.shots, self.first_multiplier = shots, multiplier
-        self.iterations = ITERATIONS_A_SWEEP * sweeps
-        self.used = torch.stack([shot.used for shot in shots])
-        self.common = self.used.all(0)
-        self.mixing = _decorrelation(shots, self.common)
-        self.mixed = [_mixed_shot(shots, shares, self.common) for shares in self.mixing]
-        # Such as pixels that only a longer exposure has saturated.
-        self.have_more = (self.used & ~self.common).flatten(1).any(1).tolist()
+    """Its parts are the mixed shots, and then what is left of those in `with_more`."""
 
-        # A free dark level needs a multiplier that sums to zero.
-        self.finds_dark = [k for k, shot in enumerate(shots) if shot.whitened_ones is not None]
-        if self.finds_dark:
-            alone = torch.eye(len(shots), device=self.used.device)[self.finds_dark]
-            ones = alone[:, :, None, None] * self.used
-            self.whitened_ones = torch.stack([self._whitened(picture) for picture in ones])
-            totals = self.whitened_ones.double().sum((2, 3))[:, self.finds_dark]
-            self.dark_covariance = torch.linalg.inv(totals.cpu()).to(self.whitened_ones)
-            self.dark_of_shots = alone.T
+    def __init__(self, shots: Sequence[Shot], sweeps: int, multiplier: Tensor | None) -> None:
+        self.shots, used = shots, torch.stack([shot.used for shot in shots])
+        self.common = used.all(0)
+        self.mixing = _decorrelation(shots, self.common)
+        self.unmixing = torch.linalg.inv(self.mixing.cpu()).to(self.mixing)
+        lost = (used & ~self.common).sum((1, 2)) > LARGEST_LOSS * used.sum((1, 2))
+        self.with_more = [index for index, loses in enumerate(lost.tolist()) if loses]
+        parts = [_mixed_shot(shots, shares, self.common) for shares in self.mixing]
+        parts += [_rest_of(shots[index], ~self.common) for index in self.with_more]
+        known = None if multiplier is None else self._of_parts(multiplier, self.unmixing.T)
+        self.of_parts = IterativeDataStep(parts, sweeps, known)
 
     def __call__(
         self, centre: Tensor, previous: DataSolution | None = None, added: Tensor | None = None
     ) -> DataSolution:
-        iterations = self.iterations
-        if previous and previous.change is not None:
-            multiplier, z = previous.multiplier, centre + previous.change
-        else:
-            multiplier, iterations = (
-                torch.zeros_like(self.used, dtype=centre.dtype),
-                COLD_START * iterations,
-            )
-            if self.first_multiplier is not None:
-                multiplier = self._summing_to_zero(self.first_multiplier * self.used)[0]
-            z = centre + self._change(multiplier)
-        y = torch.stack([shot.y for shot in self.shots])
-        residual = ((y if added is None else y + added) - self._light(z, multiplier)) * self.used
+        if previous:
+            multiplier = self._of_parts(previous.multiplier, self.unmixing.T)
+            previous = replace(previous, multiplier=multiplier)
+        added = None if added is None else self._of_parts(added, self.mixing)
+        found, count = self.of_parts(centre, previous, added), len(self.shots)
+        multiplier = torch.tensordot(self.mixing.T, found.multiplier[:count], 1)
+        for index, more in zip(self.with_more, found.multiplier[count:], strict=True):
+            multiplier[index] += more
+        return replace(found, dark=self.unmixing @ found.dark[:count], multiplier=multiplier)
 
-        dark, direction, before = centre.new_zeros(len(self.shots)), None, None
-        for _ in range(iterations):
-            whitened, more_dark = self._summing_to_zero(self._whitened(residual))
-            dark, residual = dark + more_dark, residual - more_dark[:, None, None] * self.used
-            size = (whitened * residual).sum()
-            if direction is None or before is None:
-                direction = whitened
-            else:
-                direction = whitened + size / (before + 1e-30) * direction
-            change = self._change(direction)
-            light = self._light(change, direction) * self.used
-            length, before = size / ((direction * light).sum() + 1e-30), size
-            multiplier, z = multiplier + length * direction, z.addcmul(length, change)
-            residual = residual - length * light
-        return DataSolution(z, dark, multiplier, z - centre)
-
-    def _change(self, multiplier: Tensor) -> Tensor:
-        first, *others = self.shots
-        cube = first.operator.adjoint(multiplier[0])
-        for shot, picture in zip(others, multiplier[1:], strict=True):
-            cube += shot.operator.adjoint(picture)
-        return first.narrowed(first.basis.gradient_to_coefficients(cube))
-
-    def _light(self, z: Tensor, multiplier: Tensor) -> Tensor:
-        """What the cube, the noise and the masks' errors put on each detector."""
-        cube, pairs = self.shots[0].basis.to_cube(z), zip(self.shots, multiplier, strict=True)
-        return torch.stack(
-            [shot.operator.forward(cube) + beside_cube(shot, m) for shot, m in pairs]
-        )
-
-    def _whitened(self, residual: Tensor) -> Tensor:
-        mixed = torch.tensordot(self.mixing, residual * self.common, 1)
-        solved = torch.stack(list(map(Shot.whiten, self.mixed, mixed)))
-        whitened = torch.tensordot(self.mixing.T, solved, 1) * self.common
-        for index, shot in enumerate(self.shots):
-            if self.have_more[index]:
-                own = shot.used & ~self.common
-                whitened[index] += shot.whiten(residual[index] * own) * own
-        return whitened
-
-    def _summing_to_zero(self, multiplier: Tensor) -> tuple[Tensor, Tensor]:
-        """And the dark levels that this takes out of the residual."""
-        if not self.finds_dark:
-            return multiplier, multiplier.new_zeros(len(self.shots))
-        dark = self.dark_covariance @ (multiplier.sum((1, 2)) @ self.dark_of_shots)
-        return multiplier - torch.tensordot(dark, self.whitened_ones, 1), self.dark_of_shots @ dark
+    def _of_parts(self, pictures: Tensor, mixing: Tensor) -> Tensor:
+        mixed = torch.tensordot(mixing, pictures * self.common, 1)
+        return torch.stack([*mixed, *(pictures[index] * ~self.common for index in self.with_more)])
 
 
 def _decorrelation(shots: Sequence[Shot], common: Tensor) -> Tensor:
@@ -113,14 +63,22 @@ def _decorrelation(shots: Sequence[Shot], common: Tensor) -> Tensor:
 
 def _mixed_shot(shots: Sequence[Shot], shares: Tensor, common: Tensor) -> Shot:
     first, parts = shots[0], list(zip(shares, shots, strict=True))
-    mask = sum((share * shot.operator.mask for share, shot in parts), first.y.new_zeros(()))
+    y = torch.stack([share * shot.y for share, shot in parts]).sum(0)
+    mask = torch.stack([share * shot.operator.mask for share, shot in parts]).sum(0)
     ridge = torch.stack([share**2 * shot.ridge for share, shot in parts]).sum(0)
-    errors = [(share, error) for share, shot in parts for error, _ in shot.terms[1:]]
+    errors = [(share, shot.error_operator) for share, shot in parts if shot.error_operator]
     error_operator = None
     if errors:
         variance = torch.stack([(share * error.mask).square() for share, error in errors]).sum(0)
         error_operator = errors[0][1].with_mask(variance.sqrt())
-    operator = first.operator.with_mask(mask)
+    free_dark = all(shot.free_dark for shot in shots) and bool(common.any())
+    operator, weights = first.operator.with_mask(mask), common / ridge
+    return Shot(y, operator, first.basis, weights, 1.0, error_operator, free_dark, first.side)
+
+
+def _rest_of(shot: Shot, pixels: Tensor) -> Shot:
+    """The mixed shots find its dark level."""
+    weights = (shot.used & pixels) / shot.ridge
     return Shot(
-        first.y, operator, first.basis, common / ridge, 1.0, error_operator, side=first.side
+        shot.y, shot.operator, shot.basis, weights, 1.0, shot.error_operator, side=shot.side
     )

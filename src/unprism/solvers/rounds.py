@@ -14,8 +14,10 @@ from unprism.calibration.camera import (
     with_refined_optics,
     with_residual,
 )
+from unprism.calibration.further_shots import with_prism_of
 from unprism.calibration.side_camera import CalibratedSide
-from unprism.calibration.side_fit import refit, with_side_variance
+from unprism.calibration.side_fit import with_side_variance
+from unprism.calibration.side_refinement import refined_side
 from unprism.priors.basis import Basis
 from unprism.priors.regularizers import Denoiser
 from unprism.solvers.admm import Admm
@@ -48,6 +50,11 @@ NOISE_FLOOR = 0.8
 STRENGTH_WITHOUT_PRIOR = 0.1
 # For GAP: a pixel's gain over the mean gain, and a cube's value in the solver's units.
 FAINTEST_GAIN, BRIGHTEST_SCENE = 0.03, 3.0
+# More views leave less for the prior to remove. These shares of its strength are best with a
+# side picture that shows all of the scene, and with each doubling of the shots.
+WITH_SIDE, WITH_TWICE_THE_SHOTS = 0.45, 0.6
+# Below this share, the inner loop would not get far in the steps that it has.
+WEAKEST_SHARE = 0.3
 Figures = dict[str, Tensor]
 
 
@@ -128,7 +135,7 @@ def _x_step(
     admm = Admm(z, z, v, method.eta_in(current.index - 1), method.relaxation).with_penalty(eta)
     denoise = _denoiser(method, z, objective, current.random)
     averaged = min(method.steps, method.steps_averaged(current.index + 1))
-    # Momentum makes the inner loop unstable unless its data step is exact.
+    # Momentum makes the inner loop unstable, unless it has one shot's exact data step.
     momentum = method.momentum if isinstance(data, BandedDataStep) else 0.0
     inner = inner_loop(
         data, denoise, admm, method.steps, coupling, averaged, current.tick, momentum
@@ -153,9 +160,8 @@ def _nested_round(method: NestedAdmm, state: State, current: Round) -> tuple[Sta
     coupling = Coupling(objective.basis.to_coefficients(outer.centre()), mu)
     state, figures = _x_step(method, state, current, objective, coupling)
     point = outer.point(state.x)
-    objective = replace(
-        objective, strength=value_at(method.strength, method.progress(current.index))
-    )
+    strength = value_at(method.strength, method.progress(current.index))
+    objective = replace(objective, strength=_strength_share(current) * strength)
     network = _theta_step(method, state, current, objective, point)
     outer = outer.advanced(state.x, point, network.output)
 
@@ -174,11 +180,19 @@ def _network_round(method: NetworkAlone, state: State, current: Round) -> tuple[
 def _objective(method: PlugAndPlay, state: State, current: Round) -> _Objective:
     cameras, index = current.cameras, current.index
     noise = sum(camera.cube_noise() ** -2 for camera in cameras) ** -0.5
-    strengths = tuple(math.hypot(s, NOISE_FLOOR * noise) for s in method.strengths_in(index))
+    share, floor = _strength_share(current), NOISE_FLOOR * noise
+    strengths = tuple(math.hypot(share * s, floor) for s in method.strengths_in(index))
     strength = strengths[len(strengths) // 2]
     basis = method.subspace.basis(state.x.detach()) if method.subspace else Basis()
     weights = tuple(camera.weights(strength, method.eta_in(index)) for camera in cameras)
     return _Objective(strength, weights, basis, strengths)
+
+
+def _strength_share(current: Round) -> float:
+    share: float = WITH_TWICE_THE_SHOTS ** math.log2(len(current.cameras))
+    if side := current.side:
+        share *= WITH_SIDE ** (side.seen_share * float(side.usable.any(0).float().mean()))
+    return max(share, WEAKEST_SHARE)
 
 
 def _data_step(
@@ -279,13 +293,15 @@ def _recalibrated(
         found, fit = with_residual(camera, fitted_cube, solution.dark[index], mask_error)
         calibrations.append(with_refined_optics(camera, found, state.x, shot.whiten, current.index))
         figures.append(fit)
+    calibrations = [with_prism_of(calibrations[0], found) for found in calibrations]
     state = replace(
         state,
         calibrations=with_matched_exposures(current.cameras, calibrations, state.x),
         weighted_residual=None if solution.change is None else penalty * solution.multiplier,
     )
     if current.side and current.side.calibrating:
-        side = with_side_variance(current.side, fitted_cube)
-        side = replace(refit(current.side, state.x, 1.0), variance=side.variance)
-        state = replace(state, side=side)
+        variance = with_side_variance(current.side, fitted_cube).variance
+        camera = replace(current.cameras[0], found=state.calibrations[0])
+        side = refined_side(current.side, camera, state.x)
+        state = replace(state, side=replace(side, variance=variance))
     return state, {name: torch.stack([f[name] for f in figures]).mean() for name in figures[0]}

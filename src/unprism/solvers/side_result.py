@@ -24,6 +24,7 @@ def assess_side(side: CalibratedSide, x: Tensor, look: FirstLook) -> SideFit:
         "shift_down_px": found.placement.shift[0] * binning,
         "shift_right_px": found.placement.shift[1] * binning,
         "gamma": found.gamma,
+        "blur_px": found.blur**0.5,
         "used": float(side.valid.float().mean()),
         "residual": float(relative_error(residual, side.y, side.valid)),
     }

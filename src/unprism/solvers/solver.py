@@ -13,7 +13,7 @@ from unprism.calibration.camera import CalibratedView, found_operator, with_firs
 from unprism.calibration.first_look import first_look
 from unprism.calibration.scaled_view import held_out_pixels
 from unprism.calibration.side_camera import CalibratedSide
-from unprism.calibration.side_fit import register
+from unprism.calibration.side_refinement import first_side_calibration
 from unprism.calibration.spectrum import mean_spectrum
 from unprism.devices import require_memory
 from unprism.errors import SolveError, about, require
@@ -77,9 +77,9 @@ class Solver:
     def start(self) -> State:
         if not self.look.side:
             return self._start_from_first_shot()
-        pilot = self._pilot_estimate()
+        pilot, camera = self._pilot_estimate()
         with about(self.look.side.name):
-            side = register(self.look.side, pilot)
+            side = first_side_calibration(self.look.side, camera, pilot)
         state = self._without_side()._start_from_first_shot()
         if self.learns_spectra and self.settings.start == "smooth":
             state = replace(state, x=pilot)
@@ -91,7 +91,8 @@ class Solver:
         return other
 
     @torch.no_grad()
-    def _pilot_estimate(self) -> Tensor:
+    def _pilot_estimate(self) -> tuple[Tensor, CalibratedView]:
+        """And the first shot, with what that solve found of its camera."""
         pilot = self._without_side()
         brief = {"rounds": PILOT_ROUNDS, "steps": PILOT_STEPS, "seed": self.settings.seed}
         pilot.settings = replace(PRESETS["fast"], **brief, calibration=self.settings.calibration)  # type: ignore[arg-type]
@@ -99,7 +100,7 @@ class Solver:
         state = pilot.start()
         while state.round < PILOT_ROUNDS:
             state = pilot.step(state)
-        return state.x if state.mean is None else state.mean
+        return state.x if state.mean is None else state.mean, pilot._cameras(state)[0]
 
     def _start_from_first_shot(self) -> State:
         view = self.look.views[0]

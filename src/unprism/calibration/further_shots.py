@@ -1,7 +1,10 @@
-"""Refuses a further shot that shows another scene than the first."""
+"""What a further shot must share with the first: its scene and its prism."""
+
+from dataclasses import replace
 
 import torch
 
+from unprism.calibration.findings import Calibration
 from unprism.calibration.scaled_view import ScaledView
 from unprism.errors import MismatchError
 from unprism.filters import blur
@@ -27,3 +30,9 @@ def check_same_scene(view: ScaledView, first: ScaledView) -> None:
     contrast = max(float(a.norm() / b.norm()) for a, b in zip((ours, theirs), lights, strict=True))
     if unshared > LARGEST_UNSHARED and unshared * contrast > LARGEST_DIFFERENCE:
         raise MismatchError("it shows another scene than the first shot, or the scene has moved")
+
+
+def with_prism_of(first: Calibration, found: Calibration) -> Calibration:
+    """A shot keeps only those errors of the bench that belong to its mask."""
+    own = {name: getattr(found.bench, name) for name in ("mask_level", "clipping", "pattern")}
+    return replace(found, bench=replace(first.bench, **own))
