@@ -144,7 +144,8 @@ def test_two_scenes_with_one_name_are_refused():
 
 @given(st.text(st.sampled_from("=+-@'\",\n\r\t aé"), max_size=6))
 def test_names_stay_text_in_csv(name):
-    row = dict.fromkeys(rows.COLUMNS, name) | dict.fromkeys(rows.MEASURES, -1.5) | {"seed": 0}
+    row = dict.fromkeys(rows.COLUMNS, name) | dict.fromkeys(rows.MEASURES, -1.5)
+    row |= {"seed": 0, "trained_on": True}
     text = rows.to_csv([row])
     assert rows.from_csv(text) == [row]
     assert text.split("\n", 1)[1].lstrip('"')[0] not in "=+-@"
