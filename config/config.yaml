@@ -15,6 +15,8 @@ datasets:
   # lab:                        # captured snapshots: see config/examples/real.yaml
   #   snapshots: data/lab/*.tif
   #   mask: data/mask.tif     # or camera: data/camera.zarr, from `unprism calibrate`
+  #   also: [["data/second/{scene}.tif", data/mask2.tif]]  # more shots, each with its mask
+  #   side: "data/photos/{scene}.png"                      # and `response`, if it is known
 
 masks:
   random: { seed: 0 } # binary and half open
@@ -35,6 +37,7 @@ noise:
   # blind: { snr: 30, declare: false }  # the solver is not told the level
   # bench: { snr: 40, true_step: 1.97, tilt: 0.5 }  # errors that the solver is not told; also bow,
   #   continuous, blur, end_blur, mask_shift, mask_level, spare and hot_pixels, as for `simulate`
+  # more: { shots: 2, side: photo }  # more views; side is grey, rgb or photo
 
 methods:
   default:

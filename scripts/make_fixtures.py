@@ -32,6 +32,13 @@ settings = resolve("default", {"network.width": 2})
 solver = Solver(measurements(read_store(folder / "snapshot.zarr"))[0], settings)
 write_state(folder / "checkpoint.zarr", solver.step(solver.start()), 0.0, "fixture")
 
+views = unprism.simulate(
+    builtin_scene("spheres", 32, 4), output=folder / "snapshot_views.zarr", shots=2, side="rgb"
+)
+write_store(folder / "cube_views.zarr", unprism.reconstruct(views, preset="live", uncertainty=True))
+solver = Solver(measurements(views)[0], resolve("live"))
+write_state(folder / "checkpoint_views.zarr", solver.step(solver.start()), 0.0, "fixture")
+
 labels = {"dataset": "builtin", "scene": "spheres", "mask": "random", "noise": "clean"}
-row = dict.fromkeys(MEASURES, np.nan) | labels | {"method": "fast", "seed": 0}
+row = dict.fromkeys(MEASURES, np.nan) | labels | {"method": "fast", "seed": 0, "trained_on": False}
 write_store(folder / "scores.zarr", labelled_arrays([row | unprism.evaluate(cube, scene)]))

@@ -132,7 +132,7 @@ def stored_views(source: Any, first: Raster) -> FurtherViews:
 
 
 def _named(raster: Raster, source: Any, name: str) -> Raster:
-    return raster if isinstance(source, str | os.PathLike) else replace(raster, name=name)
+    return raster if isinstance(source, str | os.PathLike | Raster) else replace(raster, name=name)
 
 
 def _cropped_alike(raw: Raster, mask: Raster | None, crop: Crop, first_mask: Raster) -> Shot:

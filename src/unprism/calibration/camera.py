@@ -1,6 +1,6 @@
 """A view with what is known of its camera: what a round solves with, and learns more of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,7 +18,6 @@ from unprism.calibration.noise import (
 )
 from unprism.calibration.options import SelfCalibration
 from unprism.calibration.outliers import hot_in_fit
-from unprism.calibration.regression import IMPRINT_BLUR
 from unprism.calibration.scaled_view import ScaledView
 from unprism.filters import blur
 from unprism.optics import Operator
@@ -151,19 +150,3 @@ def _with_pattern(operator: Operator, found: Calibration, x: Tensor) -> Calibrat
         return found
     pattern = max(found.bench.pattern, pattern_contrast(x))
     return replace(found, bench=replace(found.bench, pattern=pattern))
-
-
-def with_matched_exposures(
-    cameras: Sequence[CalibratedView], calibrations: Sequence[Calibration], x: Tensor
-) -> tuple[Calibration, ...]:
-    """Each shot's exposure follows how much brighter it is than x predicts, beside the first."""
-    if len(cameras) == 1 or not cameras[0].calibrating:
-        return tuple(calibrations)
-    smooth, gains = blur(x, IMPRINT_BLUR), []
-    for camera, found in zip(cameras, calibrations, strict=True):
-        predicted = camera.operator.forward(smooth) * camera.fitted
-        gains.append(((camera.view.y - found.dark) * predicted).sum() / predicted.square().sum())
-    return tuple(
-        replace(found, exposure=found.exposure * float(gain / gains[0]))
-        for found, gain in zip(calibrations, gains, strict=True)
-    )

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unprism.calibration.findings import Calibration
-from unprism.calibration.further_shots import check_same_scene
+from unprism.calibration.further_shots import check_same_scene, first_exposure_and_dark
 from unprism.calibration.options import SelfCalibration
 from unprism.calibration.scaled_view import ScaledView, scale_view
 from unprism.calibration.side_camera import SideView, side_view
@@ -61,6 +61,10 @@ def first_look(
             if found.operator.offsets != shot.operator.offsets:
                 lit = found.operator.with_mask(shot.operator.mask)
                 view = scale_view(replace(shot, operator=lit), options, device, peak)
+            if index:
+                require(
+                    (view.valid & views[0].valid).any(), "it shares no usable pixel with the first"
+                )
             if index and options.check:
                 check_same_scene(view, views[0])
         first = first or found
@@ -87,15 +91,13 @@ def _layout(shot: View) -> tuple[object, ...]:
 
 def _calibration(view: ScaledView, found: Survey, first: ScaledView) -> Calibration:
     """Each view is in units of its own, which its exposure makes up for."""
-    both = view.valid & first.valid
-    light, first_light = (
-        (v.brightness * v.operator.flat_field())[both].sum() / v.operator.mask.mean()
-        for v in (view, first)
-    )
+    exposure, dark = 1.0, view.first_dark
+    if view is not first:
+        exposure, dark = first_exposure_and_dark(view, first)
     return Calibration(
         pose=found.pose,
-        dark=view.y.new_full((1,), view.first_dark),
+        dark=view.y.new_full((1,), dark),
         variance=torch.full_like(view.y, view.declared_variance),
         bench=found.bench,
-        exposure=1.0 if view is first else float(light / first_light),
+        exposure=exposure,
     )

@@ -10,8 +10,12 @@ from unprism.data import Array, Raster
 from unprism.errors import about, require
 from unprism.io.read import library_errors
 from unprism.io.readers.pictures import is_grey
+from unprism.limits import check_size
 
 MOST_CHANNELS = 4  # red, green, blue and alpha
+JPEG = (".jpg", ".jpeg")
+# Compression leaves a clipped highlight anywhere above this.
+JPEG_CLIPPED = 250
 
 
 def read_side(source: Any) -> Raster:
@@ -22,6 +26,7 @@ def read_side(source: Any) -> Raster:
         require(not is_file or Path(source).exists(), "no such file")
         stored = np.squeeze(_decoded(Path(source)) if is_file else np.asarray(source))
         require(stored.dtype.kind in "uif", f"it holds {stored.dtype} values, not real numbers")
+        check_size(stored.shape)
         pixels = stored[..., None] if stored.ndim == 2 else stored
         if pixels.ndim == 3 and pixels.shape[-1] > MOST_CHANNELS:
             pixels = np.moveaxis(pixels, 0, -1)
@@ -34,7 +39,9 @@ def read_side(source: Any) -> Raster:
         values[:, pixels[..., -1] == 0] = np.nan
     # A sensor clips at any level, whatever the file's depth. If it does not, this costs one pixel.
     tops = values.max((1, 2), initial=0, where=np.isfinite(values), keepdims=True)
-    values[values == tops] = np.nan
+    if is_file and Path(source).suffix.lower() in JPEG:
+        tops = tops.clip(max=JPEG_CLIPPED)
+    values[values >= tops] = np.nan
     integer = stored.dtype if stored.dtype.kind in "ui" else None
     return Raster(np.ascontiguousarray(values), name, integer=integer)
 
@@ -49,7 +56,7 @@ def _decoded(path: Path) -> Array:
         import tifffile
 
         return np.asarray(tifffile.imread(path))
-    if suffix in (".jpg", ".jpeg", ".bmp"):
+    if suffix in (*JPEG, ".bmp"):
         from PIL import Image, ImageOps
 
         with Image.open(path) as image:

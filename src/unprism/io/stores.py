@@ -14,7 +14,7 @@ from unprism.limits import check_size
 if TYPE_CHECKING:
     import xarray
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KIND, VERSION = "unprism_kind", "unprism_format"
 # Codecs take at most 2 GB at once. Beyond this an array is cut along its first axis.
 CHUNK_BYTES = 2**28

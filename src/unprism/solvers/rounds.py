@@ -10,11 +10,10 @@ from torch import Tensor
 
 from unprism.calibration.camera import (
     CalibratedView,
-    with_matched_exposures,
     with_refined_optics,
     with_residual,
 )
-from unprism.calibration.further_shots import with_prism_of
+from unprism.calibration.further_shots import with_matched_exposures, with_prism_of
 from unprism.calibration.side_camera import CalibratedSide
 from unprism.calibration.side_fit import with_side_variance
 from unprism.calibration.side_refinement import refined_side

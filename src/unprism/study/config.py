@@ -24,9 +24,10 @@ from pydantic import (
 from unprism.api.bench_errors import BenchErrors
 from unprism.api.geometry import GeometryRequest
 from unprism.api.inputs import gather
+from unprism.api.simulated_views import MoreViews
 from unprism.errors import InputError, about, require
 from unprism.io.text import MAX_NESTING, TOO_DEEP, parse_yaml, read_text
-from unprism.limits import MAX_RUNS
+from unprism.limits import MAX_RUNS, check_shot_count
 from unprism.metrics import Convention
 from unprism.optics import Noise
 from unprism.parameters import flatten, nest, require_known
@@ -34,6 +35,7 @@ from unprism.scenes.prepare import Preparation
 
 SCENE_KEYS = ("size", "crop", "bin", "resample", "normalize")
 SNAPSHOT_KEYS = ("mask", "mask_variable", "mask_band_axis", "dark", "saturation", "camera")
+VIEW_KEYS = ("also", "side", "response")
 DEFAULT_ENTRIES: dict[str, Any] = {
     "datasets": {},
     "masks": {"random": {}},
@@ -133,6 +135,9 @@ class Dataset(Section):
     dark: str | None = None
     camera: str | None = None
     saturation: float | None = None
+    also: tuple[tuple[str, str], ...] = ()
+    side: str | None = None
+    response: str | None = None
     optics: Optics = {}
     preparation: InstanceOf[Preparation]
 
@@ -148,10 +153,18 @@ class Dataset(Section):
         kind, misplaced = ("snapshots", SCENE_KEYS) if captured else ("scenes", SNAPSHOT_KEYS)
         for key in misplaced:
             require(key not in values, f"{key} does not apply to {kind}")
+        for key in () if captured else VIEW_KEYS:
+            require(key not in values, f"{key} is for snapshots; give shots or side under noise")
         for key in ("mask", "optics") if "camera" in values else ():
             require(key not in values, f"the camera file holds the {key}; leave out that key")
         own = {key: value for key, value in values.items() if key in cls.model_fields}
         return own | {"preparation": gather(Preparation, values)}
+
+    @model_validator(mode="after")
+    def _views_fit(self) -> Self:
+        check_shot_count(1 + len(self.also))
+        require(not (self.also and self.camera), "a camera file has one mask, so it takes no also")
+        return self
 
 
 class Mask(Section):
@@ -168,20 +181,26 @@ class Mask(Section):
 
 
 class NoiseLevel(Section):
-    """The keys of `noise` and `bench` stand beside `declare`, which tells the solver the level."""
+    """The keys of the first three stand beside `declare`, which tells the solver the level."""
 
     noise: InstanceOf[Noise]
     bench: InstanceOf[BenchErrors]
+    views: InstanceOf[MoreViews]
     declare: bool = True
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        return [*_field_names(Noise), *_field_names(BenchErrors), "declare"]
+        return [
+            *_field_names(Noise),
+            *_field_names(BenchErrors),
+            *_field_names(MoreViews),
+            "declare",
+        ]
 
     @classmethod
     def group_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
         parts = {"noise": gather(Noise, values), "bench": gather(BenchErrors, values)}
-        return parts | {"declare": values.get("declare", True)}
+        return parts | {"views": gather(MoreViews, values), "declare": values.get("declare", True)}
 
 
 class TrainingEntry(Section):

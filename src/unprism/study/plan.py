@@ -24,7 +24,17 @@ from unprism.optics import Geometry, Noise
 from unprism.parameters import build, describe, resolve
 from unprism.study.config import ConfigFile, Dataset, ExternalMethod, FunctionMethod, PresetMethod
 from unprism.study.discovery import find
-from unprism.study.runs import Capture, External, Labels, OwnMethod, Run, Snapshot, Solve, slug
+from unprism.study.runs import (
+    Capture,
+    External,
+    Labels,
+    OwnMethod,
+    Run,
+    Snapshot,
+    Solve,
+    ViewFiles,
+    slug,
+)
 from unprism.study.sources import Digests, Source, link_problem
 from unprism.study.training_plan import plan_training
 from unprism.uncertainty import require_supported
@@ -115,7 +125,13 @@ class _Planner:
             noise_seed = seed if is_random else 0  # without noise, seeds share a snapshot
             mask_seed = 0 if mask_files[mask] else masks[mask].seed
             recipe = Simulation(
-                dataset.preparation, request, noise, noise_seed, mask_seed, bench=bench
+                dataset.preparation,
+                request,
+                noise,
+                noise_seed,
+                mask_seed,
+                bench,
+                levels[level].views,
             )
             snapshot = self._snapshot(
                 recipe, geometry, scene, mask_files[mask], declare_noise=levels[level].declare
@@ -129,15 +145,34 @@ class _Planner:
         dark, camera = map(self._calibration_file, (dataset.dark, dataset.camera))
         request = self._request(dataset)
         recipe = Capture(request, dataset.saturation, dataset.preparation.wavelengths)
-        for source in self._scenes(dataset, paths, (mask, dark, camera)):
+        further = [file for path in paths for file in self._views(dataset, path).in_order]
+        for source in self._scenes(dataset, paths, (mask, dark, camera, *further)):
             with about(source.path):
                 geometry = resolve_geometry(request, _recorded_geometry(source))
-            snapshot = self._snapshot(recipe, geometry, source, mask, dark, camera=camera)
+            views = self._views(dataset, source.path)
+            snapshot = self._snapshot(recipe, geometry, source, mask, dark, True, camera, views)
             for seed in self.seeds:
                 yield (
                     {"scene": source.name, "mask": CAPTURED, "noise": CAPTURED, "seed": seed},
                     snapshot,
                 )
+
+    def _views(self, dataset: Dataset, capture: str) -> ViewFiles:
+        """A file that is missing fails only its own capture's runs."""
+
+        def file(pattern: str, variable: str | None = None, band_axis: int | None = None) -> Source:
+            path = pattern.replace("{scene}", Source(capture, digest="").name)
+            return self.digests.source(str(Path(path).expanduser()), variable, band_axis)
+
+        also = tuple(
+            (
+                file(shot, dataset.variable),
+                file(mask, dataset.mask_variable, dataset.mask_band_axis),
+            )
+            for shot, mask in dataset.also
+        )
+        side, response = (file(path) if path else None for path in (dataset.side, dataset.response))
+        return ViewFiles(also, side, response)
 
     def _snapshot(
         self,
@@ -148,11 +183,13 @@ class _Planner:
         dark: Source | None = None,
         declare_noise: bool = True,
         camera: Source | None = None,
+        views: ViewFiles | None = None,
     ) -> Snapshot:
+        views = views or ViewFiles()
         if geometry.system not in self._system_keys:  # found by name, so no import leads to it
             self._system_keys[geometry.system] = Fingerprint(geometry.optics).key()
         snapshot_key = key(
-            [file and file.identity for file in (source, mask, dark, camera)],
+            [file and file.identity for file in (source, mask, dark, camera, *views.in_order)],
             describe(recipe),
             declare_noise,
             self._system_keys[geometry.system],
@@ -160,7 +197,7 @@ class _Planner:
         )
         name = f"{slug(source.name)}-{snapshot_key}"
         return Snapshot(
-            name, recipe, source, mask, dark, declare_noise, geometry.is_video, camera=camera
+            name, recipe, source, mask, dark, declare_noise, geometry.is_video, camera, views
         )
 
     def _calibration_file(

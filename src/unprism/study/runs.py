@@ -29,6 +29,19 @@ class Capture:
 
 
 @dataclass(frozen=True)
+class ViewFiles:
+    """A capture's further shots, each with its mask, and its side picture and response."""
+
+    also: tuple[tuple[Source, Source], ...] = ()
+    side: Source | None = None
+    response: Source | None = None
+
+    @property
+    def in_order(self) -> list[Source | None]:
+        return [*(source for pair in self.also for source in pair), self.side, self.response]
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """Simulated from the scene in `source`, or imported from the capture in it."""
 
@@ -40,6 +53,7 @@ class Snapshot:
     declare_noise: bool
     video: bool
     camera: Source | None = None
+    views: ViewFiles = ViewFiles()
 
     @property
     def simulated(self) -> bool:
@@ -51,7 +65,8 @@ class Snapshot:
 
     @property
     def sources(self) -> list[Source]:
-        return [source for source in (self.source, self.mask, self.dark, self.camera) if source]
+        files = self.source, self.mask, self.dark, self.camera, *self.views.in_order
+        return [source for source in files if source]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from unprism.api.capture import measurements
 from unprism.api.own_weights import learnt_prior, with_weights
 from unprism.api.reconstruct import Reconstruction
 from unprism.api.trained_on import trained_scenes
+from unprism.api.views import measured_arrays
 from unprism.errors import about
 from unprism.io.atomic import exclusive, staged
 from unprism.io.checkpoints import read_state, write_state
@@ -48,7 +49,7 @@ def solve(run: Run, device: str) -> None:
             bar=False,
         ).run(snapshot, starts)
     # Unlike the snapshot's name, this key stays the same when only the code has changed.
-    measurement = key([snapshot[name].values for name in ("y", "mask", "offset")])
+    measurement = key(measured_arrays(snapshot))
     cube.attrs |= {"peak_memory_mb": memory.megabytes, "measurement": measurement}
     if (prior := learnt_prior(settings)) and prior.weights:
         cube.attrs["trained_scenes"] = trained_scenes(prior.weights)
