@@ -23,8 +23,12 @@ LARGEST_STRETCH, LARGEST_BOW = 0.07, 1.8
 STRETCH_OF_ONE_COUNT = 0.034
 # The search's grid, in pixels. The fit that follows finds its way from half of that.
 END_GRID, BOW_GRID = 0.25, 0.3
+# Half a step of that grid leaves up to this share of a comb's profile unexplained.
+GRID_LOSS = 0.08
 # χ² that another band count must gain, and that an error must reach to be believed.
 COUNT_COST, BELIEVED = 6.0, 25.0
+# The same for a move in continuous light. A real lens, which the model only nears, mimics up to 40.
+BELIEVED_MOVE = 100.0
 # Smaller errors than these cost under 0.1 dB, and a scene's own detail can mimic them.
 SMALLEST = {
     "stretch": 0.12,
@@ -49,10 +53,10 @@ CONTINUOUS = 0.8
 # A blur of this variance hides the comb too. A lens that has one also passes continuous light.
 HIDES_COMB = 0.45
 DIFFERENCE_STEP, LONGEST_STEP, CONVERGED, MOST_ITERATIONS = 0.03, 0.5, 0.015, 8
-# Contrast is no linear function of the light, which bends the profile's zero line a little.
-BASELINE_DEGREE = 2
 # The mean spectrum is taken to change by at least this share of its level from band to band.
 LEAST_ROUGHNESS = 0.05
+# In units of what chance would leave. A smaller residual is no reason to trust the model more.
+LEAST_VARIANCE = 0.1
 Parameters = dict[str, float]
 
 
@@ -61,6 +65,7 @@ class Prism:
     """Band k of `count` lands at `origin` + the nominal offset k, but for the bench's errors."""
 
     origin: int
+    fraction: float  # of a pixel, by which the mask has moved on from there
     count: int
     bench: Bench
     sees_an_end: bool  # of the spectrum; without one the count is the nominal one
@@ -74,6 +79,17 @@ class _Guess:
     line: int = 0  # of the first band, from the profile's middle line
 
 
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    guess: _Guess
+    residual: Tensor
+    prior_cost: float
+
+    def cost(self, variance: float) -> float:
+        """As a χ². Fits compare only under one variance."""
+        return float(self.residual.square().sum()) / variance + self.prior_cost
+
+
 def fit_prism(profile: LightProfile, nominal: Operator) -> Prism | None:
     """None if the spectrum is too narrow."""
     relative = [abs(offset - nominal.offsets[0]) for offset in nominal.offsets]
@@ -81,14 +97,17 @@ def fit_prism(profile: LightProfile, nominal: Operator) -> Prism | None:
         return None
     fitter = _Fitter(profile, relative)
     fits = [fitter.fitted(guess) for guess in fitter.guesses()]
-    guess, _ = min(fits, key=lambda fit: fit[1])
+    variance = min(_variance(fit.residual) for fit in fits)
+    best = min(fits, key=lambda fit: fit.cost(variance))
+    guess = best.guess
+    if continuous := _is_continuous(guess.parameters):
+        guess = fitter.starting_in_place(best, variance)
     errors: Parameters = {}
     for group, names in GROUPS.items():
         values = {name: guess.parameters.get(name, 0.0) for name in names}
         if group != "move" and max(map(abs, values.values())) >= SMALLEST[group]:
             errors |= values
     count, bench = guess.count, Bench(**errors)
-    continuous = bench.between > CONTINUOUS or bench.defocus_middle > HIDES_COMB
     if continuous and fitter.ends == (None, None):
         bench = replace(bench, between=1.0, bow=0.0, stretch=0.0)
     elif continuous:
@@ -99,8 +118,14 @@ def fit_prism(profile: LightProfile, nominal: Operator) -> Prism | None:
         }
         count = min(stretches, key=lambda n: float(fitter.prior_cost(n, stretches[n])))
         bench = replace(bench, between=1.0, bow=0.0, stretch=stretches[count])
-    origin = guess.origin + round(guess.parameters.get("along", 0.0))
-    return Prism(origin, count, bench, fitter.ends != (None, None))
+    along = guess.parameters.get("along", 0.0)
+    origin, sees_an_end = guess.origin + round(along), fitter.ends != (None, None)
+    return Prism(origin, along - round(along), count, bench, sees_an_end)
+
+
+def _is_continuous(parameters: Parameters) -> bool:
+    between, defocus = (parameters.get(name, 0.0) for name in ("between", "defocus_middle"))
+    return between > CONTINUOUS or defocus > HIDES_COMB
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,17 +140,6 @@ class _Fitter:
     @cached_property
     def ends(self) -> tuple[float | None, float | None]:
         return lit_ends(self.profile, self.nominal[-1], self.step)
-
-    @cached_property
-    def baseline(self) -> Tensor:
-        place = torch.linspace(-1, 1, len(self.profile.places), dtype=torch.float64)
-        return place[:, None] ** torch.arange(BASELINE_DEGREE + 1)
-
-    @cached_property
-    def whitener(self) -> Tensor:
-        """It also removes each line's baseline, and scales the errors to about one."""
-        baselines = torch.block_diag(*[self.baseline] * len(self.profile.lines))
-        return _without(self.profile.whitener, baselines) / self.profile.chance**0.5
 
     @cached_property
     def smoothness(self) -> float:
@@ -148,7 +162,7 @@ class _Fitter:
         return COUNT_COST * ((count != len(self.nominal)) + (share / STRETCH_OF_ONE_COUNT) ** 2)
 
     def guesses(self) -> list[_Guess]:
-        """The best comb on a grid, and the best continuous spectrum if it comes near."""
+        """The best combs and continuous spectra on a grid, as far as they come near the best."""
         span, (first, last) = self.nominal[-1], self.ends
         # Each end may be where it should be, or where it shows, or have moved with the mask.
         starts = _grid([0, _moved((last or span) - span) if first is None else first], 1, 0.5)
@@ -159,14 +173,17 @@ class _Fitter:
         )
         combs = self._best_on_grid(torch.cartesian_prod(starts, ends, bows), 0.0)
         flat = self._best_on_grid(torch.cartesian_prod(starts, ends, torch.zeros(1)), 1.0)
-        ranked = sorted([combs, flat], key=lambda entry: entry[1])
-        likely = [guess for guess, cost in ranked if cost < ranked[0][1] + 4 * BELIEVED]
+        best = min((cost for _, cost in combs + flat), default=math.inf)
+        # The grid misses a sharp comb by enough to lose to a wrong one that lies on it.
+        whole = float((self.profile.along_whitener @ self.profile.along).square().sum())
+        near = best + 4 * BELIEVED + GRID_LOSS * whole
+        likely = [guess for guess, cost in combs + flat if cost < near]
         return likely or [_Guess(0, len(self.nominal), {})]
 
-    def _best_on_grid(self, grid: Tensor, between: float) -> tuple[_Guess, float]:
+    def _best_on_grid(self, grid: Tensor, between: float) -> list[tuple[_Guess, float]]:
+        """The best of all, and the best that has the nominal count."""
         profile, nominal_count, found = self.profile, len(self.nominal), []
-        whitener = _without(torch.linalg.cholesky(profile.normal(1)).T, self.baseline)
-        whitener = (whitener / profile.chance**0.5).float()
+        whitener = profile.along_whitener.float()
         target, places = whitener @ profile.along.float(), profile.places.float()
         counts = {nominal_count}
         if self.ends != (None, None):
@@ -198,9 +215,8 @@ class _Fitter:
                 "between": between,
             }
             found.append((_Guess(math.floor(start[best]), count, parameters), float(costs[best])))
-        return min(
-            found, key=lambda entry: entry[1], default=(_Guess(0, nominal_count, {}), math.inf)
-        )
+        found.sort(key=lambda entry: entry[1])
+        return found[:1] + [entry for entry in found[1:] if entry[0].count == nominal_count]
 
     def residual(self, guess: _Guess) -> Tensor:
         profile, values = self.profile, guess.parameters
@@ -223,44 +239,47 @@ class _Fitter:
         moved_places = shift_matrix(places, along, softness) @ torch.from_numpy(on_places)
         moved_lines = shift_matrix(lines, across, softness) @ torch.from_numpy(on_lines)
         bands = (moved_lines[:, None] * moved_places).flatten(0, 1)
-        return self.misfit(self.whitener @ bands, self.whitener @ profile.light.flatten())
+        return self.misfit(profile.whitener @ bands, profile.whitener @ profile.light.flatten())
 
-    def fitted(self, guess: _Guess) -> tuple[_Guess, float]:
-        """With only the errors that the profile bears out, and its cost as a χ²."""
-        first, last = self._lateral_ends(guess)
+    def fitted(self, guess: _Guess) -> _Fit:
+        """With only the errors that the profile bears out."""
+        first, last = self.profile.lateral_ends(
+            guess.origin, band_offsets(self.nominal, guess.count)[-1]
+        )
         lateral = {"across": first - round(first), "tilt": last - first}
         guess = replace(guess, line=round(first), parameters=guess.parameters | lateral)
-        guess, jacobian, residual = self._descended(guess, list(GROUPS))
-        variance = max(float(residual.square().mean()), 0.1)
-        groups = _believed(guess.parameters, jacobian.T @ jacobian / variance)
+        guess, jacobian, residual = self._descended(guess, _names(list(GROUPS)))
+        groups = _believed(guess.parameters, jacobian.T @ jacobian / _variance(residual))
         kept = {name: guess.parameters[name] for name in _names(groups)}
         if "move" not in groups:
             along, across = (round(guess.parameters[name]) for name in ("along", "across"))
             guess = replace(guess, origin=guess.origin + along, line=guess.line + across)
-        guess, _, residual = self._descended(replace(guess, parameters=kept), groups)
-        cost = float(residual.square().sum()) / variance
-        cost += float(self.prior_cost(guess.count, guess.parameters.get("stretch", 0.0)))
+        guess, _, residual = self._descended(replace(guess, parameters=kept), list(kept))
+        cost = float(self.prior_cost(guess.count, guess.parameters.get("stretch", 0.0)))
         # Steps of 2.04 and 1.96 px make the same comb but for its last tooth.
         cost += BELIEVED * (guess.count != len(self.nominal))
         # Half a pixel's move also flattens the comb, but any real prism gives continuous light.
-        return guess, cost + COUNT_COST * (len(set(groups) - {"between"}) + ("move" in groups))
+        cost += COUNT_COST * (len(set(groups) - {"between"}) + ("move" in groups))
+        return _Fit(guess, residual, cost)
 
-    def _lateral_ends(self, guess: _Guess) -> tuple[float, float]:
-        """Where a straight line through the light's centre lies at the first and the last band."""
-        light = self.profile.light[SIDE - 2 : SIDE + 3]
-        share = (self.profile.places - guess.origin) / band_offsets(self.nominal, guess.count)[-1]
-        along = light.sum(0).clamp(min=0) * ((share >= 0) & (share <= 1))
-        regressors = torch.stack([along * (1 - share), along * share])
-        normal = regressors @ regressors.T
-        # The ridge levels the line if all the light is at one place.
-        normal += 0.01 * normal.trace() * torch.tensor([[1, -1], [-1, 1]]) + 1e-12 * torch.eye(2)
-        moments = torch.arange(-2.0, 3).double() @ light
-        first, last = torch.linalg.solve(normal, regressors @ moments).clamp(-2, 2).tolist()
-        return first, last
+    def starting_in_place(self, fit: _Fit, variance: float) -> _Guess:
+        """The fit with its first band where it should be, unless that is clearly worse.
 
-    def _descended(self, guess: _Guess, groups: list[str]) -> tuple[_Guess, Tensor, Tensor]:
+        In continuous light only the spectrum's first end shows a move along the dispersion. Where
+        it is faint, as blue ends are, each scene would give the same camera another move and step.
+        """
+        parameters = dict(fit.guess.parameters)
+        move = fit.guess.origin + parameters.pop("along", 0.0)
+        if not 0 < abs(move) < self.step:
+            return fit.guess
+        parameters["stretch"] = parameters.get("stretch", 0.0) + move
+        guess = replace(fit.guess, origin=0, parameters=parameters)
+        guess, _, residual = self._descended(guess, list(parameters))
+        loss = float(residual.square().sum() - fit.residual.square().sum()) / variance
+        return guess if loss < BELIEVED_MOVE else fit.guess
+
+    def _descended(self, guess: _Guess, names: list[str]) -> tuple[_Guess, Tensor, Tensor]:
         """Gauss-Newton. It also returns the last Jacobian and residual."""
-        names = _names(groups)
         values = torch.tensor([guess.parameters.get(name, 0.0) for name in names]).double()
         bounds = [BOUNDS.get(name, (-math.inf, math.inf)) for name in names]
         lowest, highest = torch.tensor(bounds).double().view(-1, 2).T
@@ -288,6 +307,10 @@ class _Fitter:
             if gain < COUNT_COST / 3 or change.abs().max() < CONVERGED:
                 break
         return at(values), jacobian, residual
+
+
+def _variance(residual: Tensor) -> float:
+    return max(float(residual.square().mean()), LEAST_VARIANCE)
 
 
 def _moved(distance: float) -> float:
@@ -326,8 +349,3 @@ def _believed(parameters: Parameters, precision: Tensor) -> list[str]:
         values, covariance = values - gain @ values[index], covariance - gain @ covariance[index]
         groups.remove(weakest)
     return groups
-
-
-def _without(whitener: Tensor, nuisance: Tensor) -> Tensor:
-    directions = torch.linalg.qr(whitener @ nuisance).Q
-    return whitener - directions @ (directions.T @ whitener)

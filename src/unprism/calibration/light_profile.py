@@ -18,6 +18,12 @@ from unprism.optics import Operator
 MARGIN, SIDE = 10, 3
 # As a share of the diagonal: a blurred mask says little about the finest ripples of a profile.
 RIDGE = 1e-3
+# Contrast is no linear function of the light, which bends each line's zero by a polynomial with
+# this many terms. The scene's edges, which the prism draws out into streaks, add waves to that:
+# one term for so many places. The sum of three lines has waves this many times as high as one.
+BENDING_TERMS, PLACES_A_WAVE, WAVES_OF_A_SUM = 3, 7, 2.5
+# The light's path across the lines is sought on a grid of this spacing and reach, in pixels.
+LATERAL_GRID, LATERAL_REACH = 0.25, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +33,8 @@ class LightProfile:
     places: Tensor
     lines: Tensor
     projection: Tensor
-    autocorrelation: (
-        Tensor  # of the mask's detail, by (lines apart, places apart), from the most negative
-    )
+    # Of the mask's detail, by (lines apart, places apart), from the most negative.
+    autocorrelation: Tensor
     column_light: Tensor  # the snapshot's mean across the dispersion, from the first band's end
     chance: float  # what one regressor explains of noise, roughly
 
@@ -42,14 +47,48 @@ class LightProfile:
         return matrix + RIDGE * matrix[0, 0] * torch.eye(len(matrix))
 
     @cached_property
-    def whitener(self) -> Tensor:
-        """Times a flat profile, it gives values whose errors are independent and alike."""
+    def _root(self) -> Tensor:
         return torch.linalg.cholesky(self.normal(len(self.lines))).T
 
     @cached_property
     def light(self) -> Tensor:
-        solved = torch.cholesky_solve(self.projection.reshape(-1, 1), self.whitener, upper=True)
+        solved = torch.cholesky_solve(self.projection.reshape(-1, 1), self._root, upper=True)
         return solved.view_as(self.projection)
+
+    @cached_property
+    def whitener(self) -> Tensor:
+        """Times a flat profile, it gives values whose errors are independent and about one."""
+        drifts = torch.block_diag(*[self._drift] * len(self.lines))
+        return _allowing_for(drifts, self._root / self.chance**0.5)
+
+    @cached_property
+    def along_whitener(self) -> Tensor:
+        """The same for `along`."""
+        root = torch.linalg.cholesky(self.normal(1)).T
+        return _allowing_for(WAVES_OF_A_SUM * self._drift, root / self.chance**0.5)
+
+    @cached_property
+    def _drift(self) -> Tensor:
+        """(place, term): how a line's zero may err. The outer lines are dark, and so show that."""
+        count = len(self.places)
+        terms = torch.arange(max(count // PLACES_A_WAVE, BENDING_TERMS))
+        shapes = torch.linalg.qr((torch.linspace(-1, 1, count).acos()[:, None] * terms).cos()).Q
+        shapes = shapes.double()
+        heights = (self.light[[0, 1, -2, -1]] @ shapes).square().mean(0).sqrt()
+        heights[:BENDING_TERMS] = 10 * self.light.norm()  # as good as free
+        return shapes * heights
+
+    def lateral_ends(self, first: float, span: float) -> tuple[float, float]:
+        """The straight path that holds most light: its lines at the first and the last band."""
+        share = (self.places - first) / span
+        inside = (share >= 0) & (share <= 1)
+        grid = torch.arange(-LATERAL_REACH, LATERAL_REACH + LATERAL_GRID / 2, LATERAL_GRID).double()
+        ends = torch.cartesian_prod(grid, grid)
+        paths = torch.lerp(ends[:, :1], ends[:, 1:], share[inside])
+        shares = (1 - (torch.arange(-SIDE, SIDE + 1)[:, None] - paths[:, None]).abs()).clamp(min=0)
+        held = (shares * self.light[:, inside]).sum(1) / shares.norm(dim=1)
+        start, end = ends[held.clamp(min=0).square().sum(1).argmax()].tolist()
+        return start, end
 
     @property
     def along(self) -> Tensor:
@@ -94,3 +133,11 @@ def light_profile(pattern: Pattern, y: Tensor, operator: Operator) -> LightProfi
         column_light=columns if sign > 0 else columns.flip(0),
         chance=float(contrast.square().mean()),
     )
+
+
+def _allowing_for(errors: Tensor, whitener: Tensor) -> Tensor:
+    """The whitener for values that also err by a standard normal multiple of each column."""
+    directions, sizes, _ = torch.linalg.svd(whitener @ errors, full_matrices=False)
+    removed = 1 - (1 + sizes.square()).rsqrt()
+    allowing: Tensor = whitener - (directions * removed) @ (directions.T @ whitener)
+    return allowing

@@ -42,6 +42,12 @@ def detail(images: Tensor) -> Tensor:
     return images - blur(images, DETAIL_BLUR)
 
 
+def evening_gain(fine: Tensor) -> Tensor:
+    """One over the local rms of fine detail."""
+    power = blur(fine.square(), POWER_BLUR)
+    return (power + POWER_FLOOR * power.mean() + 1e-20).rsqrt()
+
+
 def has_pattern(mask: Tensor) -> bool:
     return bool(detail(mask).abs().max() > 1e-4 * mask.max())
 
@@ -76,8 +82,7 @@ class Pattern:
     def __init__(self, y: Tensor, valid: Tensor) -> None:
         weights = valid.float()
         fine = (y - weighted_blur(y, weights, DETAIL_BLUR)) * weights
-        power = blur(fine.square(), POWER_BLUR)
-        self.gain = weights / (power + POWER_FLOOR * power.mean() + 1e-20).sqrt()
+        self.gain = weights * evening_gain(fine)
         self.contrast = fine * self.gain
         self.energy = float(self.contrast.square().sum()) + 1e-20
 

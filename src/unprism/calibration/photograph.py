@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unprism.calibration.least_squares import ridge_solve
-from unprism.calibration.pattern import MOST_GROUPS, detail
+from unprism.calibration.pattern import MOST_GROUPS, detail, evening_gain
 from unprism.calibration.regression import Regression, unexplained
 from unprism.filters import blur, dct_matrix
 from unprism.optics import Operator
@@ -73,6 +73,20 @@ def floor_of(mask: Tensor) -> float:
     values = mask.flatten()
     floor = float(values.kthvalue(max(1, int(DARKEST_SHARE * len(values)))).values)
     return floor if floor > LOWEST_FLOOR else 0.0
+
+
+def level_imprint(mask: Tensor, x: Tensor) -> float:
+    """By how many standard errors an estimate is brighter where the mask is open.
+
+    It must be, to make up for a level in the mask. A scene's texture does not sway this, as it does
+    `missing_level`, but it does not tell the level's size.
+    """
+    brightness = x.mean(0)
+    fine = detail(brightness)
+    gain = evening_gain(fine)
+    regressor = detail(mask[0]) * blur(brightness, 2.0) * gain
+    products = F.avg_pool2d((fine * gain * regressor)[None], 2, ceil_mode=True)
+    return float(products.sum() / (products.norm() + 1e-20))
 
 
 def missing_level(operator: Operator, y: Tensor, x: Tensor, used: Tensor) -> tuple[float, float]:

@@ -8,19 +8,26 @@ import torch
 from torch import Tensor
 
 from unprism.calibration.alignment import posed_mask
+from unprism.calibration.band_range import is_broad_spectrum
 from unprism.calibration.dispersion import CONTINUOUS
 from unprism.calibration.findings import Calibration
 from unprism.calibration.fixed_pattern import pattern_contrast
 from unprism.calibration.least_squares import ridge_solve, solve_within
 from unprism.calibration.options import SelfCalibration
-from unprism.calibration.photograph import floor_of, missing_level, photographed_blur, shows_blur
+from unprism.calibration.photograph import (
+    floor_of,
+    level_imprint,
+    missing_level,
+    photographed_blur,
+    shows_blur,
+)
 from unprism.calibration.pose_search import derivatives
 from unprism.calibration.pose_trial import confirmed, suggests_move
 from unprism.calibration.regression import Regression
 from unprism.filters import blur
 from unprism.optics import Operator
 from unprism.optics.bench import Bench
-from unprism.optics.warp import BLUR_ACROSS, BLUR_DOWN, POSE_SIZE, SOFTNESS
+from unprism.optics.warp import BLUR_ACROSS, BLUR_DOWN, DOWN, POSE_SIZE, RIGHT, SOFTNESS
 
 # The round after which errors that the survey did not see are tested against the estimate.
 TEST_ROUND = 1
@@ -57,6 +64,11 @@ LIMITS = {
 DEFOCUS = [name for name in LIMITS if name.startswith("defocus")]
 # A level is believed at this many standard errors, since the photograph has suggested it.
 LEVEL_CLEAR = 1.5
+# An early estimate hides most of a level, so this share of the photograph's floor stands for all.
+SHOWN_LEVEL = 0.25
+# An imprint of this many standard errors takes out the whole floor too. One of the other sign
+# shows that a part of the floor is the mask's own, and then only this share of the level is kept.
+IMPRINT_CLEAR, RETREAT = 2.0, 0.6
 
 
 def refined(
@@ -99,12 +111,18 @@ def _with_photograph_errors(
         variance = photographed_blur(photograph)
         if variance and (bench.between == 1 or shows_blur(operator, y, x, used, variance)):
             bench = replace(bench, blur=variance)
-    if (testing or bench.mask_level) and (
-        floor := floor_of(replace(bench, mask_level=0).mask(photograph))
-    ):
+    floor = floor_of(replace(bench, mask_level=0).mask(photograph))
+    if not floor:
+        return bench
+    if testing:
         level, error = missing_level(operator, y, x, used)
-        if bench.mask_level or level > LEVEL_CLEAR * error:
-            bench = replace(bench, mask_level=min(max(bench.mask_level + level, 0.0), floor))
+        if level > LEVEL_CLEAR * error:
+            return replace(bench, mask_level=floor if level > SHOWN_LEVEL * floor else level)
+    # Narrow lines, like the first estimate of any scene, carry an imprint of their own.
+    elif is_broad_spectrum(x.mean((1, 2))):
+        imprint = level_imprint(operator.mask, x)
+        if abs(imprint) > IMPRINT_CLEAR:
+            return replace(bench, mask_level=floor if imprint > 0 else RETREAT * bench.mask_level)
     return bench
 
 
@@ -191,6 +209,9 @@ def _step(
     if len(pose):
         # Sharpening along the dispersion trades against flatter spectra, and would run away.
         lowest[len(names) + (BLUR_ACROSS if nominal.axis == -1 else BLUR_DOWN)] = 0
+        along = RIGHT if nominal.axis == -1 else DOWN
+        if bench.between == 1:  # an estimate of continuous light only follows such a move
+            lowest[len(names) + along] = highest[len(names) + along] = pose[along]
         blurs = [len(names) + BLUR_DOWN, len(names) + BLUR_ACROSS]
         if any(getattr(bench, name) for name in DEFOCUS):  # which would only trade against it
             lowest[blurs] = highest[blurs] = 0

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unprism.calibration.pattern import POWER_BLUR, POWER_FLOOR, detail
+from unprism.calibration.pattern import detail, evening_gain
 from unprism.calibration.regression import IMPRINT_BLUR
 from unprism.filters import blur
 from unprism.optics import Operator
@@ -104,7 +104,7 @@ def leftover(operator: Operator, y: Tensor, valid: Tensor, x: Tensor) -> Leftove
             valid = valid & (line >= reach) & (line < MOST_LINES - reach)
     smooth = blur(x, IMPRINT_BLUR)
     fine = detail((y - operator.forward(smooth)) * valid) * valid
-    gain = _evening_gain(fine) * valid
+    gain = evening_gain(fine) * valid
     contrast, floor = fine * gain, NEGLIGIBLE * detail(y * valid) * gain
     total = (contrast.square().sum() + floor.square().sum() + 1e-20).sqrt()
     return Leftover(operator, smooth, gain / total, contrast / total)
@@ -119,16 +119,11 @@ def imprint(mask: Tensor, x: Tensor) -> Sign:
     slopes = [pattern.roll(-1, axis) - pattern.roll(1, axis) for axis in (-2, -1)]
     regressors = torch.stack([pattern, *slopes])
     regressors = regressors / (regressors.square().mean((2, 3), keepdim=True).sqrt() + 1e-20)
-    local = F.avg_pool2d(regressors * (fine * _evening_gain(fine)), SQUARE, ceil_mode=True)
+    local = F.avg_pool2d(regressors * (fine * evening_gain(fine)), SQUARE, ceil_mode=True)
     pairs = (local[..., 1:, :] * local[..., :-1, :]), (local[..., 1:] * local[..., :-1])
     products = torch.cat([pair.sum(0).flatten() for pair in pairs])
     count = max(len(products), 1)
     return Sign(float(products.sum()) / count, float(products.norm()) / count)
-
-
-def _evening_gain(fine: Tensor) -> Tensor:
-    power = blur(fine.square(), POWER_BLUR)
-    return (power + POWER_FLOOR * power.mean() + 1e-20).rsqrt()
 
 
 def _unit(picture: Tensor) -> Tensor:

@@ -18,12 +18,15 @@ from unprism.calibration.scaled_view import ScaledView
 from unprism.errors import MismatchError
 from unprism.optics import Operator
 from unprism.optics.bench import Bench
-from unprism.optics.warp import GROWTH, POSE_SIZE, TURN, warp
+from unprism.optics.warp import DOWN, GROWTH, POSE_SIZE, RIGHT, TURN, warp
 
 # The prism is fitted to a profile that explains this many times what chance would.
 CLEAR_PROFILE = 7.0
 # Fewer bands make no comb, and the fit's cost grows with the cube of the spread.
 FEWEST_BANDS, WIDEST_SPREAD = 6, 160
+# A fit has gone astray if its prism explains less of the mask's pattern than the nominal one does.
+# It may keep only this share, since it can have fewer bands to explain it with.
+KEPT_SHARE = 0.98
 # A calibrated mask has moved if that raises its share by this much, or by this factor. A move of
 # 0.3 px does; in real captures, a false one gains up to 0.01, or a factor of 1.2.
 OVERRULING_GAIN, OVERRULING_FACTOR = 0.05, 1.5
@@ -62,9 +65,15 @@ def survey(view: ScaledView, options: SelfCalibration, prism_from: Survey | None
     if prism:
         if prism.bench.between == 1:  # real light, and so a real lens
             prism = replace(prism, bench=replace(prism.bench, blur=photographed_blur(nominal.mask)))
-        found = _with_prism(found, prism)
-        if found.bench or found.operator is not nominal:
-            pose, match = search_pose(pattern.match(found.bench.dispersed(found.operator)))
+        corrected = _with_prism(found, prism)
+        if corrected.bench or corrected.operator is not nominal:
+            operator = corrected.bench.dispersed(corrected.operator)
+            its_pose, its_match = search_pose(pattern.match(operator))
+            # A blur is in the photograph already, so a match cannot judge it.
+            if prism.bench.blur or its_match.in_place.share > KEPT_SHARE * match.in_place.share:
+                found, pose, match = corrected, its_pose, its_match
+                if prism.bench.between == 1:
+                    pose = _with_move_of_ends(pose, prism, found.operator, nominal)
     if options.check:
         if not (prism_from or view.known):
             # Bands between pixels fill every offset, as a step of 1 does.
@@ -114,6 +123,15 @@ def _with_prism(found: Survey, prism: Prism) -> Survey:
     operator = replace(nominal, offsets=offsets, length=nominal.detector_shape[nominal.axis])
     first_band = 0 if same_bands else math.ceil(prism.origin / nominal.step - 0.5)
     return Survey(operator, first_band, found.pose, prism.bench)
+
+
+def _with_move_of_ends(pose: Tensor, prism: Prism, lit: Operator, nominal: Operator) -> Tensor:
+    """Without a comb, the pattern fits as well at any move along the dispersion."""
+    sign = math.copysign(1, nominal.offsets[-1] - nominal.offsets[0])
+    whole = nominal.offsets[0] + sign * prism.origin - lit.offsets[0]
+    pose = pose.clone()
+    pose[RIGHT if nominal.axis == -1 else DOWN] = whole + sign * prism.fraction
+    return pose
 
 
 def _spare_pixels(operator: Operator) -> int:

@@ -31,11 +31,12 @@ class Smear:
     def along(self, band: int, offset: float, step: float) -> Kernel:
         """A continuous spectrum runs linearly from each band's centre to the next."""
         parts, kernel = max(2, round(step)), defaultdict[int, float](float)
-        for part in range(1 - parts, parts):
+        blur = gaussian(self.blur[band])
+        for part in range(1 - parts, parts) if self.between else (0,):
             share = self.between * (1 - abs(part) / parts) / parts
             share += 0 if part else 1 - self.between
             for place, weight in split(offset + part * step / parts).items():
-                for shift, tap in gaussian(self.blur[band]).items():
+                for shift, tap in blur.items():
                     kernel[place + shift] += share * weight * tap
         return {place: share for place, share in kernel.items() if share}
 
@@ -72,5 +73,7 @@ def gaussian(sigma: float) -> Kernel:
         return {0: 1.0}
     radius = math.ceil(3 * sigma)
     taps = {k: math.exp(-(k**2) / (2 * sigma**2)) for k in range(-radius, radius + 1)}
-    taps = {k: tap for k, tap in taps.items() if tap > FAINTEST_TAP * sum(taps.values())}
-    return {k: tap / sum(taps.values()) for k, tap in taps.items()}
+    faintest = FAINTEST_TAP * sum(taps.values())
+    taps = {k: tap for k, tap in taps.items() if tap > faintest}
+    total = sum(taps.values())
+    return {k: tap / total for k, tap in taps.items()}
