@@ -16,18 +16,18 @@ from unprism.filters import blur
 from unprism.uncertainty.probes import Evidence
 
 # benchmarks/fit_error_bars.py prints these.
-FACTOR = 1.071
+FACTOR = 1.109
 EXPONENTS = {
-    "replica_in_area": 0.395,
-    "thinned_in_area": 0.173,
-    "thinned_at_pixel": 0.221,
-    "edges": 0.187,
-    "brightness": 0.29,
-    "brightness_in_area": -0.218,
-    "noise": 0.464,
-    "thinned_level": -0.875,
-    "several_shots": -0.631,
-    "side_picture": 0.322,
+    "replica_in_area": 0.351,
+    "thinned_in_area": 0.192,
+    "thinned_at_pixel": 0.216,
+    "edges": 0.215,
+    "brightness": 0.316,
+    "brightness_in_area": -0.238,
+    "noise": 0.46,
+    "thinned_level": -0.812,
+    "several_shots": -0.309,
+    "side_picture": -0.189,
 }
 THINNED_LEVELS = (0.34, 0.91)  # the range that the fit saw, beyond which it is not followed
 
