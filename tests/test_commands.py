@@ -78,7 +78,7 @@ def test_paper_says_how_long_it_will_take(capsys):
         ("constant.npy --mask mask.npy", "constant.npy: every pixel has the same value"),
         ("negative.npy --mask mask.npy", "negative.npy.* no light"),
         ("y.npy --mask mask.npy --bands 5", "5 bands spread over 8 px"),
-        ("y.npy --mask mask.npy --wavelengths 450,460", "2 wavelengths for 8 bands"),
+        ("y.npy --mask mask.npy --wavelengths 450,460", "2 bands spread over 2 px.*wavelengths"),
         ("y.npy --mask mask.npy --dark mask.npy", "dark frame mask.npy"),
         ("y.npy --mask mask.npy --set fit.roh=1", "fit: unknown key 'roh'; did you mean 'rho'"),
         ("y.npy --mask mask.npy --set rounds=many", "rounds: .*integer"),

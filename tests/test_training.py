@@ -28,9 +28,7 @@ ADAPT = "train a.npy --mask m.npy --updates 3 -o"
 @pytest.fixture(autouse=True)
 def _small_and_brief(monkeypatch):
     monkeypatch.setattr(examples, "STRIP", (16, 24))
-    monkeypatch.setattr(trainer, "LONG_ROUNDS", 2)
-    monkeypatch.setattr(trainer, "LONG_STEPS", 3)
-    monkeypatch.setitem(trainer.PRESETS, "live", replace(trainer.PRESETS["live"], steps=4))
+    monkeypatch.setattr(trainer, "SOLVE", replace(trainer.SOLVE, rounds=2, steps=3))
     np.save("a.npy", plain(scene(32, 6)))
     np.save("m.npy", random_mask((24, 40)).numpy())
 

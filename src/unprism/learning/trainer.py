@@ -10,16 +10,18 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.optim.adam import adam
 
+from unprism.calibration import SelfCalibration
 from unprism.errors import UnprismError
 from unprism.learning.muon import muon_step
 from unprism.learning.scenes import log_uniform
 from unprism.optics import Measurement, View
+from unprism.priors.basis import Subspace
 from unprism.priors.gain_network import GainNetwork, learnt_wiener
 from unprism.priors.regularizers.learnt_tiles import LearntTiles
 from unprism.priors.regularizers.tiles import Tiles
 from unprism.priors.shrinkage import Wiener
 from unprism.priors.weights import empty_network
-from unprism.solvers import PRESETS, InnerAdmm, Solver
+from unprism.solvers import InnerAdmm, Solver
 
 # A scene, and its snapshot.
 Example = tuple[Tensor, View]
@@ -32,7 +34,20 @@ SOLVED = 2e-5
 NORMS_KEPT = 50
 # Only the last round is differentiated, so the network learns where a solve should settle. Its
 # strength is drawn from this range.
-ROUNDS, FIRST_STRENGTH, LAST_STRENGTHS = 4, 0.13, (0.015, 0.04)
+FIRST_STRENGTH, LAST_STRENGTHS = 0.13, (0.015, 0.04)
+# Like the preset `fast`, but shorter. It stands apart so that tuning a preset changes no weights.
+SOLVE = InnerAdmm(
+    rounds=4,
+    steps=18,
+    stages=3,
+    prior=Tiles(),
+    eta=0.002,
+    relaxation=1.9,
+    nonnegative=True,
+    subspace=Subspace(rank=20),
+    average=0.1875,
+    calibration=SelfCalibration(check=False, find_hot_pixels=False),
+)
 
 
 @dataclass
@@ -98,21 +113,16 @@ class _InTraining(Tiles):
 
     def wiener(self, size: int, strength: float, like: Tensor) -> Wiener:
         assert self.network
-        return learnt_wiener(self.network, size, self.tilt, strength, like)
+        return learnt_wiener(self.network, size, self.tilt, strength, like, lead=True)
 
 
 def _loss(network: GainNetwork, example: Example, random: Generator) -> Tensor:
     """The log of the mean squared error at the end of a solve, whose last round has a gradient."""
     (x, view), device = example, next(network.parameters()).device
-    settings = PRESETS["fast"]
-    assert isinstance(settings, InnerAdmm)
     settings = replace(
-        settings,
-        rounds=ROUNDS,
+        SOLVE,
         strength=(FIRST_STRENGTH, log_uniform(*LAST_STRENGTHS, random)),
-        average=0.75 / ROUNDS,
         prior=_InTraining(LearntTiles.sizes, LearntTiles.grids, network=network),
-        calibration=replace(settings.calibration, check=False, find_hot_pixels=False),
         seed=int(random.integers(2**32)),
     )
     solver = Solver(Measurement((replace(view, known=True),)), settings, device)

@@ -46,21 +46,32 @@ class GainNetwork(nn.Module):
 
 
 def learnt_wiener(
-    network: GainNetwork, size: int, tilt: float, strength: float, like: Tensor
+    network: GainNetwork, size: int, tilt: float, strength: float, like: Tensor, lead: bool = False
 ) -> Wiener:
+    """With `lead`, the network also moves each tile's mean ahead of the solve.
+
+    That hurries the short solves of a training along, so that the gains need not. It makes the
+    longer ones of the presets overshoot.
+    """
     if strength > STRONGEST:
         return Wiener(size, tilt, strength, like)
-    return _LearntWiener(network, size, tilt, strength, like)
+    return _LearntWiener(network, size, tilt, strength, like, lead)
 
 
 class _LearntWiener(Wiener):
     """For tiles of one size, at one strength."""
 
     def __init__(
-        self, network: GainNetwork, size: int, tilt: float, strength: float, like: Tensor
+        self,
+        network: GainNetwork,
+        size: int,
+        tilt: float,
+        strength: float,
+        like: Tensor,
+        lead: bool,
     ) -> None:
         super().__init__(size, tilt, strength, like)
-        self.network, self.strength = network, strength
+        self.network, self.strength, self.lead = network, strength, lead
         down, across = (part.to(like) for part in TileCosines.frequencies(size))
         told = math.log(max(strength, WEAKEST) ** 2 / (WEAKEST * STRONGEST))
         constants = like.new_tensor([math.log(size / 10), told]).expand(size**2, 2)
@@ -109,4 +120,4 @@ class _LearntWiener(Wiener):
         more, of_guide = outputs.chunk(2, 1)
         gains = log_ratio.add(more, alpha=2).sigmoid_()
         kept = (noisy * gains).addcmul_(guide, F.hardtanh(of_guide), value=FROM_GUIDE)
-        return kept, means.addcmul(move, onwards.tanh()[..., None])
+        return kept, means.addcmul(move, onwards.tanh()[..., None]) if self.lead else means

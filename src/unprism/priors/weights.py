@@ -30,9 +30,8 @@ class Weights:
 
 def empty_network() -> GainNetwork:
     """It draws nothing from the caller's random numbers."""
-    with torch.device("meta"):
-        network = GainNetwork()
-    return network.to_empty(device="cpu")
+    with torch.random.fork_rng(devices=[]):  # the meta device would take half a second to import
+        return GainNetwork()
 
 
 def read(path: Path | None) -> Weights:

@@ -6,6 +6,7 @@ from unprism.calibration import SelfCalibration
 from unprism.priors.basis import Subspace
 from unprism.priors.networks.paper_unet import PaperUnet
 from unprism.priors.networks.small_unet import SmallUnet
+from unprism.priors.regularizers.learnt_tiles import LearntTiles
 from unprism.priors.regularizers.motion import Motion
 from unprism.priors.regularizers.tiles import Tiles
 from unprism.priors.regularizers.tv import Tv
@@ -16,8 +17,8 @@ _FAST = InnerAdmm(
     rounds=7,
     steps=18,
     stages=3,
-    prior=Tiles(sizes=(16, 8, 6), grids=1),
-    strength=(0.13, 0.022),
+    prior=LearntTiles(),
+    strength=(0.15, 0.024),
     eta=0.002,
     relaxation=1.9,
     nonnegative=True,
@@ -28,9 +29,11 @@ _LIVE = replace(
     _FAST,
     rounds=2,
     momentum=0.25,
-    steps=12,
+    steps=16,
     stages=4,
-    strength=(0.2, 0.035),
+    prior=Tiles(sizes=(16, 8), grids=1),  # the trained network would not repay its time
+    strength=(0.24, 0.035),
+    subspace=Subspace(rank=12),
     calibration=SelfCalibration(bench=False, noise_gain=0.9),
 )
 # A stronger tie to the network costs quality: see the ablation in docs/benchmarks.md.

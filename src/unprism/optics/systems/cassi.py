@@ -37,7 +37,8 @@ class Cassi:
         fits = spread == needed or (len(mask) > 1 and spread == 0 and needed < snapshot[axis])
         require(
             fits or loosely_cropped,
-            f"{sizes}, but {bands} bands spread over {needed} px; check --step and --optics",
+            f"{sizes}, but {bands} bands spread over {needed} px; "
+            "check the number of bands or wavelengths, --step and --optics",
         )
         size = list(snapshot)
         size[axis] -= needed if fits else spread
