@@ -21,7 +21,7 @@ from unprism.scenes.builtin import PAINTERS, builtin_scene
 from unprism.scenes.prepare import Preparation
 from unprism.solvers import Settings
 from unprism.study.config import load_config
-from unprism.study.sources import find
+from unprism.study.discovery import find
 
 HEADLINE_PRESETS = ["gap-tv", "live", "fast", "default", "best", "untrained"]
 PUBLISHED = """

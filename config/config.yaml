@@ -41,7 +41,7 @@ noise:
 
 methods:
   default:
-    preset: default # fast, default, best, paper, gap-tv, admm-tv or dip
+    preset: default # live, fast, default, best, untrained, paper, gap-tv, admm-tv or dip
     # rounds: 20                # any parameter of the preset, such as prior.colours or fit.rho
     # sweep: { steps: [10, 20] }  # one method for each value, or combination of values
   gap-tv:

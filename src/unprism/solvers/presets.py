@@ -1,6 +1,7 @@
 """The named settings. One set serves all scenes; docs/solver.md says what each is for."""
 
 from dataclasses import replace
+from typing import Any
 
 from unprism.calibration import SelfCalibration
 from unprism.priors.basis import Subspace
@@ -22,7 +23,7 @@ _FAST = InnerAdmm(
     eta=0.002,
     relaxation=1.9,
     nonnegative=True,
-    subspace=Subspace(rank=20),
+    subspace=Subspace(rank=20, decay=0.85),
     average=0.3,
 )
 _LIVE = replace(
@@ -38,18 +39,19 @@ _LIVE = replace(
 )
 # A stronger tie to the network costs quality: see the ablation in docs/benchmarks.md.
 _DEFAULT = NestedAdmm(
-    rounds=22,
+    rounds=9,
     steps=15,
-    prior=Tiles(),
+    stages=3,
+    prior=LearntTiles(grids=2),
+    strength=(0.15, 0.025),
     eta=0.002,
     relaxation=1.9,
     nonnegative=True,
-    average=0.25,
-    strength=(0.09, 0.027),  # many steps at a higher strength can settle on a misplaced glint
-    subspace=Subspace(rank=28, decay=0.95),
+    subspace=Subspace(rank=28, decay=0.85),
+    average=0.3,
     network=SmallUnet(),
     fit=NetworkFit(
-        steps=10,
+        steps=6,
         mu=(1e-6, 2e-5),
         rho=1e-8,
         learning_rate=(2e-3, 5e-4),
@@ -59,13 +61,16 @@ _DEFAULT = NestedAdmm(
         batch=2,
     ),
 )
+# Many steps at a higher strength can settle on a misplaced glint.
+_LONG = replace(_DEFAULT, rounds=24, steps=18, strength=(0.11, 0.025))
 _UNWEIGHTED = SelfCalibration(estimate_dark=False, estimate_noise=False, noise_gain=0)
 
 PRESETS: dict[str, Settings] = {
     "live": _LIVE,
     "fast": _FAST,
     "default": _DEFAULT,
-    "best": replace(_DEFAULT, rounds=32, steps=16, prior=Tiles(grids=4, colours=5)),
+    "best": replace(_LONG, prior=LearntTiles(grids=3, colours=5)),
+    "untrained": replace(_LONG, prior=Tiles(sizes=(16, 8, 6), colours=5)),
     "paper": NestedAdmm(
         rounds=60,
         steps=1,
@@ -96,12 +101,21 @@ PRESETS: dict[str, Settings] = {
     ),
 }
 
-# Frames are alike along the motion, not at a fixed pixel as bands are.
-_VIDEO_DEFAULT = replace(
-    _DEFAULT, rounds=16, steps=14, prior=Motion(), subspace=None, relaxation=1.3
-)
+
+def _for_video(preset: str, prior: Motion, **changes: Any) -> Settings:
+    """Frames are alike along the motion, not at a fixed pixel as bands are."""
+    changes |= {"prior": prior, "subspace": None, "relaxation": 1.3, "stages": 1, "average": 0.25}
+    return replace(PRESETS[preset], **changes)
+
+
+_ONE_GRID = Motion(grids=1, references=1)
+_VIDEO_DEFAULT = _for_video("default", Motion(), rounds=16, steps=14, strength=(0.09, 0.027))
 VIDEO_PRESETS: dict[str, Settings] = PRESETS | {
-    "fast": replace(_FAST, prior=Motion(grids=1, references=1), subspace=None, relaxation=1.3),
+    "live": _for_video("live", _ONE_GRID, rounds=4, steps=8),
+    "fast": _for_video("fast", _ONE_GRID, rounds=12, steps=12, strength=(0.15, 0.025)),
     "default": _VIDEO_DEFAULT,
-    "best": replace(_VIDEO_DEFAULT, rounds=18, prior=Motion(grids=4, references=3, reach=14)),
+    "best": _for_video(
+        "best", Motion(grids=4, references=3, reach=14), rounds=18, steps=14, strength=(0.09, 0.027)
+    ),
+    "untrained": _VIDEO_DEFAULT,
 }

@@ -55,7 +55,8 @@ def reconstruct(
         side: An ordinary grey or RGB picture of the same scene, of any size.
         response: The side camera's curves: a text file with wavelengths, and a column for each
             channel. Without it, they are estimated.
-        preset: The method: fast, default or best, or a baseline: paper, gap-tv, admm-tv or dip.
+        preset: The method, from quick to good: live, fast, default or best; untrained, which uses
+            no shipped weights; or a baseline: paper, gap-tv, admm-tv or dip.
         parameters: Changes to the preset, as in `{"rounds": 20, "prior": my_denoiser}`.
         weights: A file from `unprism train`, in place of the shipped weights.
         uncertainty: Add error bars: `x_std`, the standard deviation of each value of `x`. The
