@@ -51,6 +51,12 @@ def test_each_error_is_found_alone(flaws, expected):
     assert move == [0, 0]
 
 
+def test_a_crop_is_found_at_a_faint_end_of_the_spectrum():
+    light = np.interp(np.arange(BANDS), [2, 6], [0.2, 1])[:, None, None]
+    errors, _ = survey(*Flaws(spare=(-4, 0)).shoot(strip().mean(0) * light, MASKS["binary"]))
+    assert errors == {"cut_bands_first": 2}
+
+
 def test_errors_keep_their_meaning_when_the_prism_disperses_up():
     errors, _ = survey(*shot(step=1.95, bow=0.6, tilt=1.5), direction="up")
     assert errors.pop("step_px") == pytest.approx(1.95, abs=0.005)

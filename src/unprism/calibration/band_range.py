@@ -9,6 +9,8 @@ from unprism.calibration.pattern import REACH
 # At a filter's edge the light jumps by this share of the mean band's, and by this share of the
 # light one band further in.
 JUMP, SHARP = 0.3, 0.6
+# A drift can jump by this share, so that counts only where the light makes no larger jump.
+FAINT_JUMP = 0.15
 # Bands beyond an edge are left black, so they may have only this share of the mean band's light.
 DARK = 0.07
 # Columns that differ by this share of the mean light are level: noise does as much.
@@ -39,8 +41,13 @@ def lit_ends(profile: LightProfile, span: float, step: float) -> tuple[float | N
     """The places of the first and the last band, where the light clearly stops at them."""
     places, mean = profile.places, float(_band_light(profile, span, step).mean())
     width, reach = max(1, round(step)), round(MARGIN + FURTHEST * span)
-    first = _edge(profile.along, profile.column_light, width, reach, mean)
-    last = _edge(profile.along.flip(0), profile.column_light.flip(0), width, reach, mean)
+
+    def edge(light: Tensor, columns: Tensor) -> float | None:
+        edges = (_edge(light, columns, width, reach, mean, jump) for jump in (JUMP, FAINT_JUMP))
+        return next((place for place in edges if place is not None), None)
+
+    first = edge(profile.along, profile.column_light)
+    last = edge(profile.along.flip(0), profile.column_light.flip(0))
     return (
         None if first is None else float(places[0]) + first,
         None if last is None else float(places[-1]) - last,
@@ -54,13 +61,15 @@ def _band_light(profile: LightProfile, span: float, step: float) -> Tensor:
     return (inside - outside).unfold(0, width, width).sum(1).clamp(min=0)
 
 
-def _edge(light: Tensor, columns: Tensor, width: int, reach: int, mean: float) -> float | None:
+def _edge(
+    light: Tensor, columns: Tensor, width: int, reach: int, mean: float, jump: float
+) -> float | None:
     """The centre of the first band of a profile that is dark before it, if there is one."""
     bands = light.unfold(0, width, 1).sum(1)  # from each place onwards
     for start in range(2 * width, min(reach, len(bands) - 4 * width)):
         # The profile's zero line drifts, so a jump is measured from the places just before it.
         outside = bands[max(start - 4 * width, 0) : start - width].mean()
-        if bands[start : start + 3 * width : width].min() - outside > JUMP * mean:
+        if bands[start : start + 3 * width : width].min() - outside > jump * mean:
             start += int(bands[start : start + width].argmax())
             if bands[start] - outside < SHARP * (bands[start + width] - outside):
                 return None

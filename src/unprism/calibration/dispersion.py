@@ -167,7 +167,8 @@ class _Fitter:
         # Each end may be where it should be, or where it shows, or have moved with the mask.
         starts = _grid([0, _moved((last or span) - span) if first is None else first], 1, 0.5)
         ends = _grid([span, span + _moved(first or 0)], REACH, END_GRID)
-        ends = ends if last is None else _grid([span, last], 1.25, END_GRID)
+        if last is not None:
+            ends = torch.cat([_grid([span, last], 1.25, END_GRID), torch.tensor([last])])
         bows = BOW_GRID * torch.arange(
             -round(LARGEST_BOW / BOW_GRID), round(LARGEST_BOW / BOW_GRID) + 1
         )
