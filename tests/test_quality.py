@@ -83,3 +83,10 @@ def test_scores_stay_where_they_are(case, preset):
     assert pinned_psnr - 0.2 < psnr < pinned_psnr + 0.5
     assert 1 - ssim < 1.05 * (1 - pinned_ssim) + 1e-4
     assert sam < 1.05 * pinned_sam + 0.01
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_soft_mask_is_not_taken_for_the_detectors_blur(seed):
+    _, y, mask, _ = moved()
+    cube = unprism.reconstruct(y, mask, preset="fast", seed=seed, parameters={"steps": 9})
+    assert "blur_px" not in cube.attrs["bench"]

@@ -4,6 +4,8 @@ The photograph suggests each, since a mask's cells are open or shut. But a mask 
 or grey, so the snapshot must agree.
 """
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -21,6 +23,8 @@ SIGMAS, SQUARE = [0.45 + 0.05 * index for index in range(24)], 96
 SHARPER = 0.94
 # The snapshot must show this share of the variance that the photograph suggests, and this much.
 SHOWN_SHARE, LEAST_SHOWN = 0.45, 0.16
+# It must stand this many standard errors out, since a false blur costs more than a true one gains.
+BLUR_CLEAR = 2.3
 # The photograph's floor is what this share of its pixels stays under, which allows for its noise.
 DARKEST_SHARE = 0.02
 # Lower floors are a mask's own, and cost under 0.3 dB if they are not.
@@ -65,7 +69,11 @@ def shows_blur(operator: Operator, y: Tensor, x: Tensor, used: Tensor, variance:
         others.append(operator.forward(smooth.diff(2, axis, prepend=first, append=last)))
     (regressor,) = unexplained(regression.regressors(others), regression.regressors([by_blur]))
     shown = float(regressor @ regression.target / (regressor @ regressor + 1e-20))
-    return shown > max(SHOWN_SHARE * variance, LEAST_SHOWN)
+    errors = regressor * (regression.target - shown * regressor) / (regressor @ regressor + 1e-20)
+    # More than the photograph has cannot be blur: the scene's edges mimic that much of it.
+    mimicked = max(shown - variance, 0)
+    error = math.hypot(_standard_error(errors.view_as(y), operator.axis), mimicked)
+    return shown > max(SHOWN_SHARE * variance, LEAST_SHOWN, BLUR_CLEAR * error)
 
 
 def floor_of(mask: Tensor) -> float:
@@ -113,6 +121,11 @@ def missing_level(operator: Operator, y: Tensor, x: Tensor, used: Tensor) -> tup
     shares = F.adaptive_avg_pool1d(spectrum.view(1, -1), groups)[0]
     influence = ridge_solve(normal, F.pad(cosines @ shares / shares.sum(), (0, 1))) @ regressors
     gain = (influence @ target).clamp(min=-0.5)
-    errors = (influence * unexplained(regressors, target)).view_as(y).movedim(operator.axis, -1)
-    by_block = F.avg_pool2d(errors[None], BLOCK, ceil_mode=True, divisor_override=1)
-    return float(mean * gain / (1 + gain)), float(mean * by_block.norm())
+    errors = (influence * unexplained(regressors, target)).view_as(y)
+    return float(mean * gain / (1 + gain)), float(mean) * _standard_error(errors, operator.axis)
+
+
+def _standard_error(errors: Tensor, axis: int) -> float:
+    """Of the sum of a picture of errors, which are alike within a block."""
+    lines = errors.movedim(axis, -1)[None]
+    return float(F.avg_pool2d(lines, BLOCK, ceil_mode=True, divisor_override=1).norm())
