@@ -143,6 +143,25 @@ def ablation(options: Namespace) -> None:
         row(name, *(f"{psnr:.2f} ({seconds:.1f})" for psnr, seconds in results))
 
 
+def theta(options: Namespace) -> None:
+    """What the Θ step gains `best`, against spending its time on the inner loop."""
+    bench = Bench(options)
+    header("best", "PSNR", "seconds")
+    for name, changes in {"nested": {}, "R(x) alone": {"network": "none", "steps": 21}}.items():
+        psnr, seconds = bench.run(resolve("best", changes))
+        row(name, f"{psnr:.2f}", f"{seconds:.1f}")
+
+
+def adapted(options: Namespace) -> None:
+    """The shipped weights beside those of `--weights`."""
+    bench = Bench(options)
+    for preset in options.presets or ["fast"]:
+        header(preset, "shipped", "adapted")
+        runs = (bench.each(resolve(preset, {"prior.weights": w})) for w in (None, options.weights))
+        for name, *results in zip(bench.scenes, *runs, strict=True):
+            row(name, *(f"{psnr:.2f}" for psnr, _ in results))
+
+
 def noise(options: Namespace) -> None:
     """Undeclared noise, against the best of several fixed weights that are told its level."""
     bench, preset = Bench(options), (options.presets or ["fast"])[0]

@@ -13,6 +13,8 @@ TABLES = {
     "presets": quality.presets,
     "losses": quality.losses,
     "ablation": quality.ablation,
+    "theta": quality.theta,
+    "adapted": quality.adapted,
     "noise": quality.noise,
     "calibration": quality.calibration,
     "alignment": quality.alignment,
@@ -29,6 +31,7 @@ if __name__ == "__main__":
     parser.add_argument("--scenes", nargs="+", help="a folder of cubes, or files")
     parser.add_argument("--mask", help="without it, a random binary mask")
     parser.add_argument("--presets", nargs="+")
+    parser.add_argument("--weights", help="for the table `adapted`: a file from `unprism train`")
     parser.add_argument(
         "--apart", nargs="+", default=[], help="scenes to report a separate mean of"
     )

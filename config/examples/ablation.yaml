@@ -6,6 +6,7 @@ noise:
   snr30: { snr: 30, declare: false }
 methods:
   R(x) alone: { preset: default, network: none, steps: 18 }
-  DIP alone: { preset: dip, fit: { steps: 24 } }
+  R(x) untrained: { preset: default, steps: 21, prior: { name: tiles, sizes: [16, 8, 6] } }
+  DIP alone: { preset: dip, fit: { steps: 10 } }
   one fidelity term: { preset: default, fit: { rho: 0 } }
   whole method: { preset: default }
