@@ -147,7 +147,7 @@ def theta(options: Namespace) -> None:
     """What the Θ step gains `best`, against spending its time on the inner loop."""
     bench = Bench(options)
     header("best", "PSNR", "seconds")
-    for name, changes in {"nested": {}, "R(x) alone": {"network": "none", "steps": 21}}.items():
+    for name, changes in {"nested": {}, "R(x) alone": {"network": "none", "steps": 16}}.items():
         psnr, seconds = bench.run(resolve("best", changes))
         row(name, f"{psnr:.2f}", f"{seconds:.1f}")
 

@@ -43,7 +43,7 @@ def test_simulate_reconstruct_evaluate_show(capsys):
     assert (
         np.abs(shoot(out["x"].values, np.load("mask.npy")[:48, :48]) - y).mean() < 0.01 * y.mean()
     )
-    assert (out.seed, out.parameters["prior"]["name"]) == (3, "tiles")
+    assert (out.seed, out.parameters["prior"]["name"]) == (3, "learnt-tiles")
     assert {"versions", "device", "seconds"} <= out.attrs.keys()
     assert Image.open("out.srgb.png").size == (48, 48)
     assert main(["show", "out.zarr", "--point", "3,4", "-o", "show.png"]) == 0

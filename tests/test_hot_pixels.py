@@ -138,10 +138,10 @@ def clean():
     return solved(Y)
 
 
-@pytest.mark.parametrize("strength", [(0.7, 3), (0.03, 0.2)])
-def test_hot_pixels_cost_under_half_a_decibel(clean, strength):
+@pytest.mark.parametrize(("strength", "seed"), [((0.7, 3), 0), ((0.03, 0.2), 0), ((0.03, 0.2), 2)])
+def test_hot_pixels_cost_under_half_a_decibel(clean, strength, seed):
     added = hits(Y, strength=strength)
-    cube = solved(Y + added)
+    cube = solved(Y + added, seed=seed)
     assert psnr(cube) > psnr(clean) - 0.5
     left_out = np.isnan(cube["residual"].values)
     assert clean.left_out["hot"] == 0

@@ -56,7 +56,15 @@ class CalibratedView:
 
     @cached_property
     def fitted(self) -> Tensor:
-        return self.valid & ~self.held_out if self.holds_out else self.valid
+        return self.valid & ~self.unseen if self.holds_out else self.valid
+
+    @cached_property
+    def unseen(self) -> Tensor:
+        """The held-out pixels, and until a fit has judged them, those that may be hot."""
+        screening = self.view.screening
+        if screening and self.found.hot is None:
+            return self.held_out | screening.suspects
+        return self.held_out
 
     def hot_count(self) -> int:
         """The pixels that were left out as hot, before the solve and during it."""
@@ -108,20 +116,21 @@ def with_residual(
 ) -> tuple[Calibration, dict[str, Tensor]]:
     """What a fit of x to the snapshot shows of noise and hot pixels, and that fit's figures."""
     view, found = camera.view, replace(camera.found, dark=camera.found.dark + more_dark)
-    light = view.y - found.dark
+    light, fitted = view.y - found.dark, camera.fitted
     residual = light - camera.operator.forward(x) - mask_error
     if camera.calibrating and view.screening:
         y, errors = (picture.where(camera.valid, torch.nan) for picture in (light, residual))
-        hot = hot_in_fit(y, errors, camera.held_out, view.screening, camera.operator)
+        hot = hot_in_fit(y, errors, camera.unseen, view.screening, camera.operator)
         found = replace(found, hot=hot if found.hot is None else hot | found.hot)
         camera = replace(camera, found=found)
         view = replace(view, valid=camera.valid, held_out=camera.held_out)
-    figures = {"residual": relative_error(residual, light, camera.fitted)}
+    fitted = fitted & camera.valid
+    figures = {"residual": relative_error(residual, light, fitted)}
     if camera.holds_out:
         figures["held_out_error"] = relative_error(residual, light, view.held_out)
         found = replace(found, held_out_error=residual * view.held_out)
         if camera.options.estimate_noise:
-            found = replace(found, variance=estimate_variance(view, residual, camera.fitted))
+            found = replace(found, variance=estimate_variance(view, residual, fitted))
     return found, figures
 
 

@@ -26,6 +26,10 @@ from unprism.optics import Operator
 SIGNIFICANT, SPIKE = 3.5, 5.0
 # A scene's own detail seldom has this contrast: in the snapshot, and in a fit's residual.
 CLEAR_IN_SNAPSHOT, CLEAR_IN_FIT = 20.0, 10.0
+# From this contrast in the snapshot, a fit has to show whether a spike is the scene's.
+SUSPECT = 3.0
+# Halving the contrast brings at least this many times as many of a scene's own spikes.
+TAIL = 1.5
 # Fewer faint hits than this may be a fit's flukes, and do little harm if they are not.
 FEWEST_IN_FIT = 5
 # Errors are taken to be at least this share of the snapshot's bright end, even on black.
@@ -68,6 +72,7 @@ class Screening:
     hot: Tensor
     raised: Tensor  # far enough above their prediction to do harm, if a fit shows them to be hot
     least_spread: float  # in y's units
+    suspects: Tensor  # spikes that the first fit must leave out, or it would make spots of them
 
 
 class Spikes(NamedTuple):
@@ -81,7 +86,7 @@ def screen(y: Tensor, valid: Tensor, operator: Operator) -> Screening:
     y = (y - y[valid].median()).where(valid, 0)
     levels = y[valid].unique()
     if len(levels) < 2:
-        return Screening(torch.zeros_like(valid), torch.zeros_like(valid), 0.0)
+        return Screening(none := torch.zeros_like(valid), none, 0.0, none)
     unit = float(levels.abs().max())
     y = (y / unit).float()
     y = y.where(valid, weighted_blur(y, valid.float(), BACKGROUND_BLUR))
@@ -92,7 +97,9 @@ def screen(y: Tensor, valid: Tensor, operator: Operator) -> Screening:
     raised = excess > SIGNIFICANT * least_spread
     spikes = _spikes(excess, raised, least_spread, operator)
     hot = _hot(y, spikes, CLEAR_IN_SNAPSHOT, least_spread, operator)
-    return Screening(hot, raised, least_spread * unit)
+    suspects = torch.zeros_like(hot)
+    suspects[spikes.places[spikes.contrast > SUSPECT].unbind(1)] = True
+    return Screening(hot, raised, least_spread * unit, suspects)
 
 
 def hot_in_fit(
@@ -138,9 +145,9 @@ def _hits(spikes: Spikes, score: Tensor, clear_contrast: float) -> Tensor:
     The `score` is the contrast, or less where a spike looks like a star.
     """
     # A scene's spikes get rarer as their contrast grows. So those above a level are the tail of
-    # the scene's own, as long as there are more in the octave below it.
+    # the scene's own, as long as there are far more in the octave below it.
     level = clear_contrast
-    while (score > level).sum() < ((spikes.contrast > level / 2) & (score <= level)).sum():
+    while TAIL * (score > level).sum() < ((spikes.contrast > level / 2) & (score <= level)).sum():
         level *= 2
     clear = score > level
     if not clear.any():

@@ -66,8 +66,9 @@ def scale_view(
     brightness = local_brightness(y - (dark or 0.0), flat_field, weights)
     scale = peak or PEAK_OVER_BRIGHT * _bright_end(brightness)
     if screening:
-        hot, raised = screening.hot.to(device), screening.raised.to(device)
-        screening = Screening(hot, raised, screening.least_spread / scale)
+        marks = screening.hot, screening.raised, screening.suspects
+        hot, raised, suspects = (pixels.to(device) for pixels in marks)
+        screening = Screening(hot, raised, screening.least_spread / scale, suspects)
     return ScaledView(
         y=(y / scale).float().to(device),
         operator=operator.with_mask(operator.mask.to(device)),

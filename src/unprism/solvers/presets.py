@@ -61,16 +61,21 @@ _DEFAULT = NestedAdmm(
         batch=2,
     ),
 )
-# Many steps at a higher strength can settle on a misplaced glint.
-_LONG = replace(_DEFAULT, rounds=24, steps=18, strength=(0.11, 0.025))
 _UNWEIGHTED = SelfCalibration(estimate_dark=False, estimate_noise=False, noise_gain=0)
 
 PRESETS: dict[str, Settings] = {
     "live": _LIVE,
     "fast": _FAST,
     "default": _DEFAULT,
-    "best": replace(_LONG, prior=LearntTiles(grids=3, colours=5)),
-    "untrained": replace(_LONG, prior=Tiles(sizes=(16, 8, 6), colours=5)),
+    # More tilings a step gain more than more steps do, which can settle on a misplaced glint.
+    "best": replace(_DEFAULT, rounds=12, prior=LearntTiles(grids=5, colours=5)),
+    "untrained": replace(
+        _DEFAULT,
+        rounds=16,
+        prior=Tiles(grids=4, colours=5),
+        strength=(0.12, 0.027),
+        subspace=Subspace(rank=28, decay=0.95),
+    ),
     "paper": NestedAdmm(
         rounds=60,
         steps=1,
