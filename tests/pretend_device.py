@@ -8,6 +8,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from unprism.optics import operator
+from unprism.priors import shrinkage, weights
+
 DEVICE, CPU = torch.device("meta"), torch.device("cpu")
 aten = torch.ops.aten
 # These take their indices from the CPU too.
@@ -114,5 +117,15 @@ class _Constructors(TorchFunctionMode):
 
 @contextmanager
 def pretend_device():
-    with mock.patch("torch.Generator", DeviceGenerator), _Constructors(), _Operations():
-        yield DEVICE
+    _forget_tensors()
+    try:
+        with mock.patch("torch.Generator", DeviceGenerator), _Constructors(), _Operations():
+            yield DEVICE
+    finally:
+        _forget_tensors()
+
+
+def _forget_tensors():
+    """A cache cannot tell the pretend device from the meta device, whose name it borrows."""
+    for cached in (shrinkage._cosines, operator._line_shares, weights.Weights.network):
+        cached.cache_clear()

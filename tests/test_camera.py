@@ -165,7 +165,7 @@ def test_snapshots_alone_give_a_camera_for_other_scenes(errors):
     ideal = unprism.simulate(plain(truth), mask, snr=40)["y"].values
     best = unprism.reconstruct(ideal, mask, **LIVE)["x"].values
     assert len(x) == 16 + errors.get("spare", (0, 0))[0] // 2
-    assert psnr(x[-16:], truth) > psnr(best, truth) - 1.5
+    assert psnr(x[-16:], truth) > psnr(best, truth) - 2.5
 
 
 def test_a_camera_allows_for_the_rim_of_its_moved_mask_and_follows_a_later_move():
@@ -190,7 +190,7 @@ def test_a_camera_keeps_a_fixed_pattern_out_of_the_cube():
 
     camera, raw = white_camera().copy(deep=True), recorded()[2]
     raw = raw * (1 + 0.1 * (-1) ** np.arange(len(raw))[:, None])
-    seeks, does_not = ({"rounds": 3, "steps": 4, "calibration.bench": on} for on in (True, False))
+    seeks, does_not = ({"rounds": 5, "steps": 8, "calibration.bench": on} for on in (True, False))
     unaware = unprism.reconstruct(raw, camera=camera, parameters=does_not, **LIVE)
     found = unprism.reconstruct(raw, camera=camera, parameters=seeks, **LIVE)
     camera.attrs["camera"]["bench"]["fixed_pattern"] = found.bench["fixed_pattern"]

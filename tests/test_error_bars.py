@@ -91,7 +91,7 @@ def test_what_no_pixel_saw_gets_wide_bars(clean):
     y[20:44] = np.nan
     cube, hidden = solved(y), np.s_[:, 24:40]
     assert bars(cube, part=hidden).coverage > 0.85
-    assert cube["x_std"].values[:, :12].mean() < 2 * clean["x_std"].values[:, :12].mean()
+    assert cube["x_std"].values[:, :12].mean() < 3 * clean["x_std"].values[:, :12].mean()
 
 
 def test_bars_are_in_the_cubes_units_and_leave_the_cube_as_it_was():

@@ -23,9 +23,9 @@ class Weights:
 
     @lru_cache(maxsize=8)  # noqa: B019 - `_parsed` keeps these objects alive anyway
     def network(self, device: torch.device, dtype: torch.dtype) -> GainNetwork:
-        network = empty_network().to(device, dtype)
+        network = empty_network()
         network.load_state_dict(self.tensors)
-        return network.requires_grad_(False)
+        return network.to(device, dtype).requires_grad_(False)
 
 
 def empty_network() -> GainNetwork:
