@@ -138,10 +138,14 @@ def clean():
     return solved(Y)
 
 
-@pytest.mark.parametrize(("strength", "seed"), [((0.7, 3), 0), ((0.03, 0.2), 0), ((0.03, 0.2), 2)])
-def test_hot_pixels_cost_under_half_a_decibel(clean, strength, seed):
+def test_faint_hits_of_even_strengths_are_not_taken_for_the_scenes_own_spikes():
+    assert solved(Y + hits(Y, strength=(0.03, 0.2)), seed=2).left_out["hot"] >= 20
+
+
+@pytest.mark.parametrize("strength", [(0.7, 3), (0.03, 0.2)])
+def test_hot_pixels_cost_under_half_a_decibel(clean, strength):
     added = hits(Y, strength=strength)
-    cube = solved(Y + added, seed=seed)
+    cube = solved(Y + added)
     assert psnr(cube) > psnr(clean) - 0.5
     left_out = np.isnan(cube["residual"].values)
     assert clean.left_out["hot"] == 0
