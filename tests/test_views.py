@@ -291,3 +291,11 @@ def test_stored_views_still_open():
     state, _ = read_state(FIXTURES / "checkpoint_views.zarr", "fixture")
     assert len(state.calibrations) == 2
     assert state.side.placement.scale == pytest.approx(1, abs=0.02)
+
+
+def test_shots_of_one_narrow_line_through_coarse_masks_are_not_refused():
+    x = (0.5 + 0.5 * X) * (torch.arange(BANDS) == 3)[:, None, None]
+    masks = [np.kron(mask[:22, :22], np.ones((3, 3)))[:SIZE, :SIZE] for mask in MASKS[:2]]
+    first, second = ((shoot(x, mask), mask) for mask in masks)
+    cube = unprism.reconstruct(*first, also=[second], preset="live", progress=False)
+    assert cube["x"].values.mean((1, 2)).argmax() == 3

@@ -1,4 +1,4 @@
-"""Training-free reconstruction for snapshot spectral cameras."""
+"""Reconstruction for snapshot spectral cameras, with no training data from its user."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

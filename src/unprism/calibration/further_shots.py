@@ -11,13 +11,14 @@ from unprism.calibration.findings import Calibration
 from unprism.calibration.regression import IMPRINT_BLUR
 from unprism.calibration.scaled_view import ScaledView
 from unprism.errors import MismatchError
-from unprism.filters import blur
+from unprism.filters import blur, rms
 
 # A blur of this many pixels leaves little of the masks' patterns, or of noise.
 SIGMA = 4.0
 # Shots differ if this share of their contrast is not common to them, unless they have hardly any:
-# the difference must also be this share of their light.
-LARGEST_UNSHARED, LARGEST_DIFFERENCE = 0.3, 0.1
+# the difference must also be this share of their light. Two masks leave up to a third unshared in a
+# scene of fine colours, and another scene leaves two thirds or more.
+LARGEST_UNSHARED, LARGEST_DIFFERENCE = 0.5, 0.1
 
 
 def check_same_scene(view: ScaledView, first: ScaledView) -> None:
@@ -32,8 +33,17 @@ def check_same_scene(view: ScaledView, first: ScaledView) -> None:
     alike = torch.cosine_similarity(ours.flatten(), theirs.flatten(), dim=0).clamp(min=0)
     unshared = float((1 - alike**2).clamp(min=0).sqrt())
     contrast = max(float(a.norm() / b.norm()) for a, b in zip((ours, theirs), lights, strict=True))
-    if unshared > LARGEST_UNSHARED and unshared * contrast > LARGEST_DIFFERENCE:
+    allowed = max(LARGEST_DIFFERENCE, _difference_of_masks(view, first))
+    if unshared > LARGEST_UNSHARED and unshared * contrast > allowed:
         raise MismatchError("it shows another scene than the first shot, or the scene has moved")
+
+
+def _difference_of_masks(view: ScaledView, first: ScaledView) -> float:
+    """The most that they can add: in light of one band, where nothing averages their patterns."""
+    ours, theirs = (
+        shot.operator.mask[:1] / shot.operator.mask[:1].mean() for shot in (view, first)
+    )
+    return float(rms(blur(ours - theirs, SIGMA)))
 
 
 def first_exposure_and_dark(view: ScaledView, first: ScaledView) -> tuple[float, float]:
