@@ -12,7 +12,7 @@ DEVIATIONS_IN_90_PERCENT = 1.645
 # Where a band holds this many of a curve's samples, their mean stands for it.
 SAMPLES_TO_AVERAGE = 3
 # Of `averaging_gain`. benchmarks/fit_error_bars.py prints them, and spectra.js has them too.
-PIXELS_ERRING_TOGETHER, AVERAGING_POWER = 13.9, 0.306
+PIXELS_ERRING_TOGETHER, AVERAGING_POWER = 12.5, 0.312
 
 
 @dataclass(frozen=True)

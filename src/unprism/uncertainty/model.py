@@ -16,20 +16,21 @@ from unprism.filters import blur
 from unprism.uncertainty.probes import Evidence
 
 # benchmarks/fit_error_bars.py prints these.
-FACTOR = 1.109
+FACTOR = 1.353
 EXPONENTS = {
-    "replica_in_area": 0.351,
-    "thinned_in_area": 0.192,
-    "thinned_at_pixel": 0.216,
-    "edges": 0.215,
-    "brightness": 0.316,
-    "brightness_in_area": -0.238,
-    "noise": 0.46,
-    "thinned_level": -0.812,
-    "several_shots": -0.309,
-    "side_picture": -0.189,
+    "replica_in_area": 0.325,
+    "thinned_in_area": 0.152,
+    "thinned_at_pixel": 0.22,
+    "edges": 0.205,
+    "brightness": 0.268,
+    "brightness_in_area": -0.189,
+    "noise": 0.564,
+    "thinned_level": -0.648,
+    "several_shots": -0.005,
+    "side_picture": -0.119,
+    "short_solve": -0.453,
 }
-THINNED_LEVELS = (0.34, 0.91)  # the range that the fit saw, beyond which it is not followed
+THINNED_LEVELS = (0.36, 1.06)  # the range that the fit saw, beyond which it is not followed
 
 # One probe's error at one value is a single draw, so its square is pooled over about these pixels.
 PIXEL_BLUR, EDGE_BLUR, AREA_CELL = 0.7, 1.0, 6
@@ -75,6 +76,7 @@ def log_features(evidence: Evidence) -> Iterator[tuple[str, Tensor]]:
     # More views make the replica more sensitive to its noise, and add errors of their own.
     yield "several_shots", x.new_full((), math.log(2) * (evidence.shots > 1))
     yield "side_picture", x.new_full((), math.log(2) * evidence.has_side)
+    yield "short_solve", x.new_full((), math.log(2) * evidence.is_short)
 
 
 def _power(values: Tensor) -> Tensor:

@@ -29,6 +29,8 @@ from unprism.solvers.schedule import value_at
 
 # Shares of the solve's inner steps. With the model's filters, they take less time than the solve.
 REPLICA_EFFORT, THINNED_EFFORT = 0.45, 0.2
+# A replica of fewer steps has not settled, and errs more than its solve did.
+SETTLING_STEPS = 30
 # Pixels down and right: beyond a mask's grain, and no multiple of a filter array's usual period.
 MASK_MOVE = (7, 11)
 # From the cube blurred by this many pixels, a short solve errs about as a whole one does.
@@ -53,6 +55,7 @@ class Evidence:
     unseen: Tensor  # 1 where no usable pixel gets light from a value's surroundings, 0 as a rule
     shots: int
     has_side: bool
+    is_short: bool
 
 
 def require_supported(settings: Settings, geometry: Geometry | None = None) -> None:
@@ -97,7 +100,10 @@ def gather_evidence(solver: Solver, finished: State, tick: Tick = no_tick) -> Ev
     replica = probe.cube_from(blur(x, REPLICA_START_BLUR), finished, tick)
 
     noise, unseen = _noise_variance(cameras), _unseen(cameras)
-    return Evidence(x, replica - x, thinned - x, noise, unseen, len(cameras), side is not None)
+    is_short = for_replica.rounds * for_replica.steps < SETTLING_STEPS
+    return Evidence(
+        x, replica - x, thinned - x, noise, unseen, len(cameras), side is not None, is_short
+    )
 
 
 def _probe_settings(settings: Settings) -> tuple[InnerAdmm, InnerAdmm]:

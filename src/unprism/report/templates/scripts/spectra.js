@@ -1,8 +1,8 @@
 // The spectra of the chosen pixel and regions, with their 90% intervals.
 
 const DEVIATIONS_IN_90_PERCENT = 1.645;
-const PIXELS_ERRING_TOGETHER = 13.9;
-const AVERAGING_POWER = 0.306;
+const PIXELS_ERRING_TOGETHER = 12.5;
+const AVERAGING_POWER = 0.312;
 
 // The standard deviation of a region's mean. It must agree with `region_std` in spectra.py.
 function regionStd(std, region) {
