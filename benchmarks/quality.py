@@ -136,9 +136,8 @@ def losses(options: Namespace) -> None:
 def ablation(options: Namespace) -> None:
     bench = Bench(options)
     header("PSNR (seconds)", "no noise", "30 dB SNR")
-    for name, method in load_config(
-        Path(__file__).parents[1] / "config/examples/ablation.yaml"
-    ).methods.items():
+    study = load_config(Path(__file__).parents[1] / "config/examples/ablation.yaml")
+    for name, method in study.config.methods.items():
         results = (bench.run(method.settings, noise=noise) for noise in (None, Noise(snr=30)))
         row(name, *(f"{psnr:.2f} ({seconds:.1f})" for psnr, seconds in results))
 

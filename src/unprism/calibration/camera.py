@@ -62,7 +62,8 @@ class CalibratedView:
     def unseen(self) -> Tensor:
         """The held-out pixels, and until a fit has judged them, those that may be hot."""
         screening = self.view.screening
-        if screening and self.found.hot is None:
+        # Without noise weights a fit is exact, and any pixel that it has not seen would stand out.
+        if screening and self.found.hot is None and self.options.noise_gain:
             return self.held_out | screening.suspects
         return self.held_out
 
