@@ -138,7 +138,8 @@ def ablation(options: Namespace) -> None:
     header("PSNR (seconds)", "no noise", "30 dB SNR")
     study = load_config(Path(__file__).parents[1] / "config/examples/ablation.yaml")
     for name, method in study.config.methods.items():
-        results = (bench.run(method.settings, noise=noise) for noise in (None, Noise(snr=30)))
+        settings = resolve(method.preset, method.changes)
+        results = (bench.run(settings, noise=noise) for noise in (None, Noise(snr=30)))
         row(name, *(f"{psnr:.2f} ({seconds:.1f})" for psnr, seconds in results))
 
 

@@ -1,4 +1,4 @@
-# What each part of the method adds. Step counts give each method about the time of `default`.
+# What each part of the method adds. Step counts give each method once to twice the time of `default`.
 datasets:
   builtin: { scenes: builtin }
 noise:
