@@ -24,3 +24,8 @@ torch.set_num_threads(1)
 def _own_folder_and_seed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, or one worker would end on them while the other idles."""
+    items.sort(key=lambda item: item.path.name != "test_workflow.py")
