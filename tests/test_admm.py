@@ -16,7 +16,7 @@ from unprism.solvers.inner import Coupling, inner_loop
 @pytest.mark.parametrize("relaxation", [1.0, 1.7])
 def test_engine_meets_the_lasso_optimality_conditions(relaxation):
     matrix, y, weight = torch.randn(30, 60).double(), torch.randn(30).double(), 1.5
-    engine = Admm(*torch.zeros(3, 60).double(), penalty=2.0, relaxation=relaxation)
+    engine = Admm(*torch.zeros(2, 60).double(), penalty=2.0, relaxation=relaxation)
 
     def fit(point):
         normal = matrix.T @ matrix + engine.penalty * torch.eye(60)
@@ -27,12 +27,13 @@ def test_engine_meets_the_lasso_optimality_conditions(relaxation):
             engine = engine.with_penalty(9.0)
         z, previous = fit(engine.centre()), engine.u
         point = engine.point(z)
-        engine = engine.advanced(z, point, F.softshrink(point, weight / engine.penalty))
+        u = F.softshrink(point, weight / engine.penalty)
+        engine = Admm.after(point, u, engine.penalty, relaxation)
     pull, active = matrix.T @ (y - matrix @ engine.u), engine.u != 0
     assert 0 < active.sum() < 30
     torch.testing.assert_close(pull[active], weight * engine.u[active].sign(), atol=1e-6, rtol=0)
     assert pull[~active].abs().max() <= weight
-    assert max(engine.residuals(previous)) < 1e-7
+    assert max(engine.residuals(z, previous)) < 1e-7
 
 
 def test_inner_loop_matches_a_primal_dual_tv_solver():
@@ -59,7 +60,7 @@ def test_inner_loop_matches_a_primal_dual_tv_solver():
 
     data = BandedDataStep(Shot(y, operator, Basis(), torch.ones_like(y), eta + mu))
     denoise = Tv(steps=10, warm=True).denoiser(x, weight / eta, Basis(), None)
-    start = Admm(*torch.zeros(3, *x.shape).double(), eta)
+    start = Admm(*torch.zeros(2, *x.shape).double(), eta)
     found = inner_loop(data, denoise, start, 500, Coupling(anchor, mu)).u
     np.testing.assert_allclose(found, z, atol=1e-3)
 
@@ -82,7 +83,7 @@ def test_gradients_through_the_inner_loop_match_finite_differences(moved_mask):
         error = operator.with_mask(error_mask) if moved_mask else None
         data = BandedDataStep(Shot(y, moved, basis, weights, 0.05, error, free_dark=True))
         denoise = Tiles((4, 6), colours=2).denoiser(start, 0.05, basis, torch.Generator())
-        return inner_loop(data, denoise, Admm(start, start, 0 * start, 0.05, 1.5), 3).u
+        return inner_loop(data, denoise, Admm(start, 0 * start, 0.05, 1.5), 3).u
 
     mask, weights = torch.rand(1, 12, 12).double(), 0.5 + torch.rand_like(y)
     inputs = y, mask, weights, fixed.synthesis, fixed.to_coefficients(x).contiguous()
@@ -93,13 +94,13 @@ def test_gradients_through_the_inner_loop_match_finite_differences(moved_mask):
 
 def test_the_inner_loop_changes_none_of_its_arguments():
     x = scene(16, 4)
-    operator, parts = camera(x.shape), torch.rand(4, *x.shape)
+    operator, parts = camera(x.shape), torch.rand(3, *x.shape)
     y, before = operator.forward(x), parts.clone()
     data = BandedDataStep(Shot(y, operator, Basis(), torch.ones_like(y), 0.1, free_dark=True))
 
     def solved():
         denoise = Tiles().denoiser(x, 0.05, Basis(), torch.Generator())
-        return inner_loop(data, denoise, Admm(*parts[:3], 0.05), 3, Coupling(parts[3], 0.05), 3)
+        return inner_loop(data, denoise, Admm(*parts[:2], 0.05), 3, Coupling(parts[2], 0.05), 3)
 
     assert torch.equal(solved().mean, solved().mean)
     assert torch.equal(parts, before)

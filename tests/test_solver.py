@@ -211,7 +211,7 @@ def test_steps_neither_leave_the_device_nor_read_values_back():
     for prior in (PRESETS["fast"].prior, PRESETS["gap-tv"].prior):
         denoise = prior.denoiser(z, 0.1, Basis(), torch.Generator())
         data = BandedDataStep(Shot(y, operator, Basis(), y, 0.2, free_dark=True))
-        inner = inner_loop(data, denoise, Admm(z, z, z, 0.1), 1, Coupling(z, 0.1))
+        inner = inner_loop(data, denoise, Admm(z, z, 0.1), 1, Coupling(z, 0.1))
         assert inner.u.device.type == "meta"
 
 

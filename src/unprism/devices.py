@@ -25,7 +25,11 @@ FAILED_ALLOCATION = (
     "CUDA error: out of memory",
     "_STATUS_ALLOC_FAILED",
 )
+# Work on more values than this is split on a CPU, which bounds its temporaries and costs no time.
+VALUES_A_PART = 1_400_000
 LESS_MEMORY = "crop or bin the input, lower subspace.rank, or use the preset fast"
+# From this many values in a cube, a tenth of the time is spent to save a third of the memory.
+LARGE_CUBE = 8_000_000
 _reusing_memory = ContextVar("reusing_memory", default=False)
 
 
@@ -72,6 +76,11 @@ def card_fault(device: torch.device) -> str | None:
     return None
 
 
+def part_count(values: int, device: torch.device) -> int:
+    """Into how many parts to split work on so many values. A card is quickest with one."""
+    return -(-values // VALUES_A_PART) if device.type == "cpu" else 1
+
+
 def require_memory(needed: float) -> None:
     """Refuse what cannot fit, since the system would end the process without a word."""
     if hasattr(os, "sysconf"):
@@ -89,7 +98,7 @@ def solver_memory() -> Iterator[None]:
     faulted in page by page. That costs more than the arithmetic on it.
     """
     is_outermost = not _reusing_memory.get()  # a batch keeps it from one solve to the next
-    libc = ctypes.CDLL(None) if is_outermost and platform.libc_ver()[0] == "glibc" else None
+    libc = _glibc() if is_outermost else None
     token = _reusing_memory.set(True)
     for option in KEEP_FREED.items() if libc else ():
         libc.mallopt(*option)  # type: ignore[union-attr]
@@ -105,6 +114,16 @@ def solver_memory() -> Iterator[None]:
             for option in USUAL.items():
                 libc.mallopt(*option)
             libc.malloc_trim(0)
+
+
+def release_gaps(cube: torch.Tensor) -> None:
+    """glibc cannot always reuse the gap that an aligned block leaves, and large gaps add up."""
+    if cube.numel() >= LARGE_CUBE and cube.device.type == "cpu" and (libc := _glibc()):
+        libc.malloc_trim(0)
+
+
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import platform
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from importlib.metadata import version
@@ -49,8 +50,10 @@ class Reconstruction:
 
     @torch_defaults()
     def run(
-        self, snapshot: xarray.Dataset, starts: list[tuple[State, float]] | None = None
+        self, snapshot: xarray.Dataset, starts: Iterable[tuple[State, float]] = ()
     ) -> xarray.Dataset:
+        """`starts` has each shot's first state and its seconds, if they were made beforehand."""
+        starts = iter(starts)
         settings, shots, device = self.settings, measurements(snapshot), choose_device(self.device)
         work = len(shots) * sum(map(settings.work_in, range(settings.rounds)))
         if self.uncertainty:
@@ -74,8 +77,9 @@ class Reconstruction:
             for index, shot in enumerate(shots):
                 solver = Solver(shot, settings, device)
                 keep = self.keep_last_checkpoint or index + 1 < len(shots)
-                start = starts[index] if starts else None
-                state, spent = solve.run(solver, checkpoints.get(index), bar, start, keep)
+                state, spent = solve.run(
+                    solver, checkpoints.get(index), bar, next(starts, None), keep
+                )
                 results.append(solver.result(state))
                 if self.uncertainty:
                     std, spent = solve.with_error_bars(

@@ -32,12 +32,14 @@ def run(
 ) -> tuple[State, float]:
     """The last state, and the seconds spent on it in all. An interrupt leaves a checkpoint."""
     settings, began = solver.settings, time.perf_counter()
-    resumed = checkpoints.latest() if checkpoints else None
-    state, seconds = resumed or start or (solver.start(), time.perf_counter() - began)
+    latest = checkpoints.latest() if checkpoints else None
+    state, seconds = latest or start or (solver.start(), time.perf_counter() - began)
+    resumed = latest is not None
+    del latest, start  # each holds several cubes
     if resumed:
         observer.say(f"resuming after round {state.round} of {settings.rounds}")
         observer.advance(sum(map(settings.work_in, range(state.round))))
-    saved, due = state if resumed else None, time.perf_counter() + SECONDS_BETWEEN_CHECKPOINTS
+    saved, due = state.round if resumed else None, time.perf_counter() + SECONDS_BETWEEN_CHECKPOINTS
     try:
         while state.round < settings.rounds:
             began = time.perf_counter()
@@ -46,13 +48,13 @@ def run(
             seconds += ended - began
             if checkpoints and ended >= due and state.round < settings.rounds:
                 checkpoints.save(state, seconds)
-                saved, now = state, time.perf_counter()
+                saved, now = state.round, time.perf_counter()
                 due = now + max(SECONDS_BETWEEN_CHECKPOINTS, (now - ended) / CHECKPOINT_SHARE)
     except KeyboardInterrupt:
-        if checkpoints and state is not saved:
+        if checkpoints and state.round != saved:
             checkpoints.save(state, seconds)
         raise
-    if checkpoints and keep_last and state is not saved:
+    if checkpoints and keep_last and state.round != saved:
         checkpoints.save(state, seconds)
     return state, seconds
 

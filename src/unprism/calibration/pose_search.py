@@ -12,6 +12,8 @@ DIFFERENCE_STEP = 0.02
 SHIFT = [DOWN, RIGHT]
 # Gauss-Newton. The mask is linear in its pose for about half a pixel.
 MOST_ITERATIONS, LONGEST_STEP, CONVERGED = 12, 0.5, 0.02
+# In real light the steps can swing to and fro, and change the fit by less than this part.
+STALLED = 0.002
 # A first step under this many pixels is left to the test against the estimate, which is finer.
 SMALLEST_FIRST_STEP = 0.1
 # Two neighbouring moves tie if one explains this part of what the other does.
@@ -107,8 +109,10 @@ def _descend(unmoved: Match, pose: Tensor, free: list[int]) -> tuple[Tensor, Mat
         change[SOFTNESS].clamp_(-pose[SOFTNESS], 1 - pose[SOFTNESS])
         if change.abs().max() < (CONVERGED if pose.any() else SMALLEST_FIRST_STEP):
             break
-        pose = pose + change
+        pose, before = pose + change, match.in_place.share
         match = _match_at(unmoved, pose)
+        if abs(match.in_place.share - before) < STALLED * before:
+            break
     return pose, match
 
 

@@ -113,7 +113,7 @@ class _InTraining(Tiles):
 
     def wiener(self, size: int, strength: float, like: Tensor) -> Wiener:
         assert self.network
-        return learnt_wiener(self.network, size, self.tilt, strength, like, lead=True)
+        return learnt_wiener(self.network, size, self.tilt, strength, like, in_training=True)
 
 
 def _loss(network: GainNetwork, example: Example, random: Generator) -> Tensor:

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from unprism.devices import part_count
 from unprism.optics.operator import Operator
 
 # Narrower bands than this are padded, so that a line is not solved a pixel at a time.
@@ -28,33 +29,53 @@ class Gram:
 
     @torch.no_grad()
     def __init__(self, terms: Sequence[Term], diagonal: Tensor) -> None:
-        self.axis = terms[0][0].axis
-        bands, self.stride = _bands(terms)
-        bands[0] += diagonal.movedim(self.axis, -1)
-        self.length, self.diagonal = bands.shape[-1], None
+        operator = terms[0][0]
+        self.axis, across = operator.axis, -3 - operator.axis
+        count = min(
+            part_count(math.prod(operator.cube_shape), diagonal.device), diagonal.shape[across]
+        )
+        masks = zip(*(h.mask.tensor_split(count, across) for h, _ in terms), strict=True)
+        self.parts = []
+        for of_terms, ridge in zip(masks, diagonal.tensor_split(count, across), strict=True):
+            pairs = zip(terms, of_terms, strict=True)
+            bands, stride = _bands([(h.with_mask(mask), c) for (h, c), mask in pairs])
+            bands[0] += ridge.movedim(self.axis, -1)
+            self.parts.append(_Factors(bands, stride))
+
+    def solve(self, residual: Tensor) -> Tensor:
+        return _SymmetricSolve.apply(residual, self)
+
+    def substitute(self, residual: Tensor) -> Tensor:
+        lines = residual.movedim(self.axis, -1).tensor_split(len(self.parts))
+        solved = torch.cat(list(map(_Factors.substitute, self.parts, lines)))
+        return solved.movedim(-1, self.axis).contiguous()
+
+
+class _Factors:
+    """Of some lines' systems, given as (diagonal, line, pixel) bands."""
+
+    def __init__(self, bands: Tensor, stride: int) -> None:
+        self.stride, self.length, self.diagonal = stride, bands.shape[-1], None
         if len(bands) == 1:
-            self.diagonal = bands[0].movedim(-1, self.axis).clamp(min=1e-12)
+            self.diagonal = bands[0].clamp(min=1e-12)
             return
         self.block = max(len(bands) - 1, SMALLEST_BLOCK)
         bands[0] -= 1  # so that the padding's diagonal becomes 1
         rows = self._to_blocks(bands).permute(1, 2, 3, 0)
         self.inverses, self.couplings = _factorize(rows)
 
-    def solve(self, residual: Tensor) -> Tensor:
-        return _SymmetricSolve.apply(residual, self)
-
-    def substitute(self, residual: Tensor) -> Tensor:
-        """Forward and back substitution with the factors."""
+    def substitute(self, lines: Tensor) -> Tensor:
+        """Forward and back substitution."""
         if self.diagonal is not None:
-            return residual / self.diagonal
-        blocks = self._to_blocks(residual.movedim(self.axis, -1)).unsqueeze(-2).contiguous()
+            return lines / self.diagonal
+        blocks = self._to_blocks(lines).unsqueeze(-2).contiguous()
         for k, coupling in enumerate(self.couplings):
             blocks[k + 1] -= blocks[k] @ coupling
-        blocks = blocks @ self.inverses
+        blocks = blocks @ self.inverses.mT  # they are symmetric, and this way round is quicker
         for k in reversed(range(len(self.couplings))):
             blocks[k] -= blocks[k + 1] @ self.couplings[k].mT
         lines = blocks.view(len(blocks), -1, self.stride, self.block).permute(1, 0, 3, 2).flatten(1)
-        return lines[:, : self.length].movedim(-1, self.axis).contiguous()
+        return lines[:, : self.length]
 
     def _to_blocks(self, lines: Tensor) -> Tensor:
         """(..., line, pixel) to (..., block, system, pixel in the block)."""

@@ -13,6 +13,8 @@ COLOURS, WIDTH = 4, 24
 WEAKEST, STRONGEST = 0.015, 0.07
 # The share of the guide's own coefficient that it may add.
 FROM_GUIDE = 0.3
+# Measured scenes are grainier than generated ones, and do best with this share of each correction.
+TRUSTED_SHARE = 0.75
 # These bring the features near a range of one: two logarithms of powers, and a correlation.
 FEATURE_SCALES = 0.3, 0.3, 2.0
 
@@ -46,16 +48,21 @@ class GainNetwork(nn.Module):
 
 
 def learnt_wiener(
-    network: GainNetwork, size: int, tilt: float, strength: float, like: Tensor, lead: bool = False
+    network: GainNetwork,
+    size: int,
+    tilt: float,
+    strength: float,
+    like: Tensor,
+    in_training: bool = False,
 ) -> Wiener:
-    """With `lead`, the network also moves each tile's mean ahead of the solve.
+    """In training its corrections count in full, and it moves each tile's mean ahead of the solve.
 
-    That hurries the short solves of a training along, so that the gains need not. It makes the
-    longer ones of the presets overshoot.
+    That hurries the short solves of a training along, so that the gains need not. It would make
+    the longer ones of the presets overshoot.
     """
     if strength > STRONGEST:
         return Wiener(size, tilt, strength, like)
-    return _LearntWiener(network, size, tilt, strength, like, lead)
+    return _LearntWiener(network, size, tilt, strength, like, in_training)
 
 
 class _LearntWiener(Wiener):
@@ -68,10 +75,11 @@ class _LearntWiener(Wiener):
         tilt: float,
         strength: float,
         like: Tensor,
-        lead: bool,
+        in_training: bool,
     ) -> None:
         super().__init__(size, tilt, strength, like)
-        self.network, self.strength, self.lead = network, strength, lead
+        self.network, self.strength, self.in_training = network, strength, in_training
+        self.trusted = 1.0 if in_training else TRUSTED_SHARE
         down, across = (part.to(like) for part in TileCosines.frequencies(size))
         told = math.log(max(strength, WEAKEST) ** 2 / (WEAKEST * STRONGEST))
         constants = like.new_tensor([math.log(size / 10), told]).expand(size**2, 2)
@@ -118,6 +126,10 @@ class _LearntWiener(Wiener):
         weights = network.output.weight.expand(count, -1, -1)
         outputs = torch.bmm(weights, hidden).add_(self.output_bias).add_(of_tile.T.contiguous())
         more, of_guide = outputs.chunk(2, 1)
-        gains = log_ratio.add(more, alpha=2).sigmoid_()
-        kept = (noisy * gains).addcmul_(guide, F.hardtanh(of_guide), value=FROM_GUIDE)
-        return kept, means.addcmul(move, onwards.tanh()[..., None]) if self.lead else means
+        gains = log_ratio.add(more, alpha=2 * self.trusted).sigmoid_()
+        kept = (noisy * gains).addcmul_(
+            guide, F.hardtanh(self.trusted * of_guide), value=FROM_GUIDE
+        )
+        if self.in_training:
+            means = means.addcmul(move, onwards.tanh()[..., None])
+        return kept, means

@@ -10,7 +10,9 @@ from unprism.filters import rms
 
 @dataclass(frozen=True, eq=False)
 class Admm:
-    """An iterate for min f(z) + g(u) subject to z = u, with penalty r and scaled dual v.
+    """What one step hands to the next, for min f(z) + g(u) subject to z = u.
+
+    With penalty r and scaled dual v:
 
         z ← argmin f(z) + r/2 |z - centre|²     centre = u + v
         u ← argmin g(u) + r/2 |u - point|²      point  = u + relaxation · (z - u) - v
@@ -19,7 +21,6 @@ class Admm:
     The caller solves the two subproblems. The outer loop calls z, u and v x, T and b.
     """
 
-    z: Tensor
     u: Tensor
     v: Tensor
     penalty: float
@@ -31,8 +32,10 @@ class Admm:
     def point(self, z: Tensor) -> Tensor:
         return torch.lerp(self.u, z, self.relaxation).sub_(self.v)
 
-    def advanced(self, z: Tensor, point: Tensor, u: Tensor) -> "Admm":
-        return Admm(z, u, u - point, self.penalty, self.relaxation)
+    @staticmethod
+    def after(point: Tensor, u: Tensor, penalty: float, relaxation: float = 1.0) -> "Admm":
+        """The next iterate, from the second subproblem's solution u at `point`."""
+        return Admm(u, u - point, penalty, relaxation)
 
     def with_penalty(self, penalty: float) -> "Admm":
         """Change r while the unscaled dual r·v stays what it is."""
@@ -40,6 +43,6 @@ class Admm:
             return self
         return replace(self, v=self.v * (self.penalty / penalty), penalty=penalty)
 
-    def residuals(self, previous_u: Tensor) -> tuple[Tensor, Tensor]:
+    def residuals(self, z: Tensor, previous_u: Tensor) -> tuple[Tensor, Tensor]:
         """The last step's primal and dual residuals, as rms values that stay on the device."""
-        return rms(self.z - self.u), self.penalty * rms(self.u - previous_u)
+        return rms(z - self.u), self.penalty * rms(self.u - previous_u)

@@ -25,11 +25,15 @@ class DataSolution:
     z: Tensor
     dark: Tensor  # for each shot, the dark level that y still held
     multiplier: Tensor  # (shot, row, col); z = centre + EᵀHᵀ multiplier
-    change: Tensor | None = None  # z - centre, where the next step can start from it
+    # What an iterative step starts from next time: z - centre, and `beside_cube` of each part.
+    change: Tensor | None = None
+    besides: tuple[Tensor, ...] = ()
 
 
 class DataStep(Protocol):
     """centre ↦ argmin ½ Σ w (y - HEz)² + penalty/2 |z - centre|², for coefficients z of x = Ez."""
+
+    is_iterative: bool  # then it can start from an earlier solution
 
     def __call__(
         self, centre: Tensor, previous: DataSolution | None = None, added: Tensor | None = None
@@ -142,6 +146,8 @@ class Shot:
 class BandedDataStep:
     """The exact step, for one shot whose light stays in its lines."""
 
+    is_iterative = False
+
     def __init__(self, shot: Shot) -> None:
         self.shots = (shot,)
 
@@ -161,41 +167,53 @@ class IterativeDataStep:
     moves little from one step of the inner loop to the next, so a sweep or two keeps up with it.
     """
 
+    is_iterative = True
+
     def __init__(self, shots: Sequence[Shot], sweeps: int, multiplier: Tensor | None) -> None:
         self.shots, self.sweeps, self.first_multiplier = shots, sweeps, multiplier
 
     def __call__(
         self, centre: Tensor, previous: DataSolution | None = None, added: Tensor | None = None
     ) -> DataSolution:
-        if previous and previous.change is not None:
-            multipliers, z, sweeps = (
-                list(previous.multiplier),
-                centre + previous.change,
-                self.sweeps,
-            )
-        else:
-            multipliers, z, sweeps = *self._start(centre), COLD_START * self.sweeps
-        darks = [centre.new_zeros(())] * len(self.shots)
+        sweeps = self.sweeps if previous else COLD_START * self.sweeps
+        previous = previous or self._start(centre)
+        assert previous.change is not None
+        multipliers, besides = list(previous.multiplier), list(previous.besides)
+        z, darks = centre + previous.change, [centre.new_zeros(())] * len(self.shots)
         for _ in range(sweeps):
             for index, shot in enumerate(self.shots):
-                multiplier = multipliers[index]
-                residual = shot.residual(z) - beside_cube(shot, multiplier)
+                residual = shot.residual(z) - besides[index]
                 residual = residual if added is None else residual + added[index]
                 direction, darks[index] = shot.multiplier_and_dark(residual)
                 direction = direction * shot.used
-                gradient = shot.gradient(direction)
-                change = shot.narrowed(gradient)
-                beside = beside_cube(shot, direction)
-                curvature = (gradient * change).sum() + (direction * beside).sum()
-                length = (direction * residual).sum() / (curvature + 1e-30)
-                multipliers[index], z = multiplier + length * direction, z.addcmul(length, change)
-        return DataSolution(z, torch.stack(darks), torch.stack(multipliers), z - centre)
+                length, beside = _move_along(shot, z, direction, residual)
+                multipliers[index] = multipliers[index] + length * direction
+                besides[index] = besides[index] + length * beside
+        found = z, torch.stack(darks), torch.stack(multipliers)
+        return DataSolution(*found, change=z - centre, besides=tuple(besides))
 
-    def _start(self, centre: Tensor) -> tuple[list[Tensor], Tensor]:
-        if self.first_multiplier is None:
-            return [torch.zeros_like(shot.y) for shot in self.shots], centre
-        multipliers = list(map(Shot.admissible, self.shots, self.first_multiplier))
-        return multipliers, sum(map(Shot.change, self.shots, multipliers), centre)
+    def _start(self, centre: Tensor) -> DataSolution:
+        """The last round's multipliers, or zeros."""
+        multipliers = [torch.zeros_like(shot.y) for shot in self.shots]
+        change, besides = centre.new_zeros(()), tuple(multipliers)
+        if self.first_multiplier is not None:
+            multipliers = list(map(Shot.admissible, self.shots, self.first_multiplier))
+            change = sum(map(Shot.change, self.shots, multipliers), change)
+            besides = tuple(map(beside_cube, self.shots, multipliers))
+        dark = centre.new_zeros(len(self.shots))
+        return DataSolution(centre, dark, torch.stack(multipliers), change, besides)
+
+
+def _move_along(
+    shot: Shot, z: Tensor, direction: Tensor, residual: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Moves z by the multiplier's best step. Gives its length, and `beside_cube` of `direction`."""
+    beside, gradient = beside_cube(shot, direction), shot.gradient(direction)
+    change = shot.narrowed(gradient)
+    curvature = torch.vdot(*map(_flat, (gradient, change))) + (direction * beside).sum()
+    length = (direction * residual).sum() / (curvature + 1e-30)
+    z.addcmul_(length, change)
+    return length, beside
 
 
 class SideDataStep:
@@ -203,11 +221,17 @@ class SideDataStep:
 
     def __init__(self, step: DataStep, side: SideTerm) -> None:
         self.step, self.side, self.shots = step, side, step.shots
+        self.is_iterative = step.is_iterative
 
     def __call__(
         self, centre: Tensor, previous: DataSolution | None = None, added: Tensor | None = None
     ) -> DataSolution:
         return self.step(self.side.moved(centre), previous, added)
+
+
+def _flat(z: Tensor) -> Tensor:
+    """Without a copy, if the rank is innermost in memory."""
+    return z.permute(1, 2, 0).flatten()
 
 
 def beside_cube(shot: Shot, multiplier: Tensor) -> Tensor:

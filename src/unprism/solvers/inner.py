@@ -48,22 +48,28 @@ def inner_loop(
     momentum: float = 0.0,
 ) -> InnerResult:
     """The inner ADMM. With a coupling, the data step's penalty must be η + μ."""
-    total = solution = None
-    previous_u = admm.u
+    total = solution = previous_u = None
+    penalty, relaxation = admm.penalty, admm.relaxation
     for step in range(steps):
-        ahead = admm.u.lerp(previous_u, -momentum) if momentum and step else admm.u
-        admm, previous_u = replace(admm, u=ahead), admm.u
-        centre = admm.centre()
-        if coupling:
-            centre = centre.lerp(coupling.target, coupling.mu / (admm.penalty + coupling.mu))
-        solution = data(centre, solution)
+        ahead = admm.u if previous_u is None else admm.u.lerp(previous_u, -momentum)
+        previous_u = admm.u if momentum or step + 1 == steps else None
+        admm = replace(admm, u=ahead)
+        solution = data(_centre(admm, coupling), solution)
         point, guide = admm.point(solution.z), solution.z.lerp(admm.u, 0.5)
-        admm = admm.advanced(solution.z, point, denoise(point, guide))
+        del admm, ahead  # memory peaks in the denoiser
+        admm = Admm.after(point, denoise(point, guide), penalty, relaxation)
+        del point, guide
         total = _accumulate(total, admm.u) if step >= steps - averaged else None
         tick()
-    assert solution
-    mean = None if total is None else total / averaged
-    return InnerResult(admm.u, admm.v, solution, mean, admm.residuals(previous_u))
+    assert solution and previous_u is not None
+    mean = None if total is None else total.div_(averaged)
+    return InnerResult(admm.u, admm.v, solution, mean, admm.residuals(solution.z, previous_u))
+
+
+def _centre(admm: Admm, coupling: Coupling | None) -> Tensor:
+    if not coupling:
+        return admm.centre()
+    return admm.centre().lerp_(coupling.target, coupling.mu / (admm.penalty + coupling.mu))
 
 
 def gap_loop(

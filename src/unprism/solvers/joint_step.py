@@ -22,6 +22,8 @@ LARGEST_LOSS = 0.02
 class JointDataStep:
     """Its parts are the mixed shots, and then what is left of those in `with_more`."""
 
+    is_iterative = True
+
     def __init__(self, shots: Sequence[Shot], sweeps: int, multiplier: Tensor | None) -> None:
         self.shots, used = shots, torch.stack([shot.used for shot in shots])
         self.common = used.all(0)

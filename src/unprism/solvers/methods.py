@@ -8,7 +8,7 @@ from unprism.calibration import SelfCalibration
 from unprism.errors import require
 from unprism.priors.basis import Subspace
 from unprism.priors.networks import Architecture
-from unprism.priors.regularizers import Regularizer
+from unprism.priors.regularizers import HasDraft, Regularizer
 from unprism.solvers.network import NetworkFit
 from unprism.solvers.schedule import Schedule, require_positive, value_at
 
@@ -51,6 +51,7 @@ class PlugAndPlay(Settings):
     sweeps: int = 1  # of an iterative data step, each time
     nonnegative: bool = False
     subspace: Subspace | None = None
+    draft: float = 0.0  # the first share of the stages, in which a prior may be a quick draft
     average: float = 0.0  # the last share of the stages whose inner iterates are averaged
 
     def __post_init__(self) -> None:
@@ -59,6 +60,7 @@ class PlugAndPlay(Settings):
         require(min(self.stages, self.sweeps) >= 1, "stages and sweeps must be at least 1")
         require_positive("strength", self.strength)
         require_positive("eta", self.eta, or_zero=self.prior is None)
+        require(0 <= self.draft <= 1, "draft must lie between 0 and 1")
         require(0 <= self.average <= 1, "average must lie between 0 and 1")
 
     def strengths_in(self, index: int) -> list[float]:
@@ -66,6 +68,13 @@ class PlugAndPlay(Settings):
         stages = min(self.stages, self.steps)
         last = max(self.rounds * stages - 1, 1)
         return [value_at(self.strength, (index * stages + k) / last) for k in range(stages)]
+
+    def priors_in(self, index: int) -> list[Regularizer | None]:
+        """Of each stage of a round."""
+        stages = min(self.stages, self.steps)
+        draft = self.prior.draft() if isinstance(self.prior, HasDraft) else self.prior
+        drafted = round(self.draft * self.rounds * stages)
+        return [draft if index * stages + k < drafted else self.prior for k in range(stages)]
 
     def steps_averaged(self, rounds_done: int) -> int:
         """How many of the inner steps in so many rounds count towards the mean."""

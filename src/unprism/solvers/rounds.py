@@ -3,7 +3,6 @@
 import itertools
 import math
 from dataclasses import dataclass, replace
-from functools import cache
 
 import torch
 from torch import Tensor
@@ -17,11 +16,13 @@ from unprism.calibration.further_shots import with_matched_exposures, with_prism
 from unprism.calibration.side_camera import CalibratedSide
 from unprism.calibration.side_fit import with_side_variance
 from unprism.calibration.side_refinement import refined_side
+from unprism.devices import release_gaps
 from unprism.priors.basis import Basis
 from unprism.priors.regularizers import Denoiser
 from unprism.solvers.admm import Admm
 from unprism.solvers.data_step import (
     BandedDataStep,
+    DataSolution,
     DataStep,
     IterativeDataStep,
     Shot,
@@ -54,6 +55,8 @@ FAINTEST_GAIN, BRIGHTEST_SCENE = 0.03, 3.0
 WITH_SIDE, WITH_TWICE_THE_SHOTS = 0.45, 0.6
 # Below this share, the inner loop would not get far in the steps that it has.
 WEAKEST_SHARE = 0.3
+# Clipping at zero costs a quarter of a step, and this often is as good. The last step clips.
+STEPS_A_CLIP = 2
 Figures = dict[str, Tensor]
 
 
@@ -98,14 +101,13 @@ def _gap_round(method: Gap, state: State, current: Round) -> tuple[State, Figure
     penalty = method.eta_in(current.index)
     data = _data_step(method, state, current, objective, penalty)
     u = objective.basis.to_coefficients(state.x)
-    denoise = _denoiser(method, u, objective, current.random)
+    denoise = _denoiser(method, u, objective, current)
     averaged = min(method.steps, method.steps_averaged(current.index + 1))
     v = state.v.view(-1, *state.v.shape[-2:])
     inner = gap_loop(data, denoise, u, v, method.steps, averaged, current.tick)
     state = _with_iterates(method, state, current, objective.basis, inner)
-    return _recalibrated(
-        replace(state, v=inner.v.view_as(state.v)), current, data, inner, state.x, penalty
-    )
+    solved = replace(inner.solution, z=state.x)
+    return _recalibrated(replace(state, v=inner.v.view_as(state.v)), current, data, solved, penalty)
 
 
 def _too_faint(camera: CalibratedView) -> Tensor:
@@ -127,44 +129,69 @@ def _x_step(
     objective: _Objective,
     coupling: Coupling | None = None,
 ) -> tuple[State, Figures]:
-    basis, eta = objective.basis, method.eta_in(current.index)
-    penalty = eta + (coupling.mu if coupling else 0)
+    penalty = method.eta_in(current.index) + (coupling.mu if coupling else 0)
     data = _data_step(method, state, current, objective, penalty)
-    z, v = basis.to_coefficients(state.x), basis.gradient_to_coefficients(state.v)
-    admm = Admm(z, z, v, method.eta_in(current.index - 1), method.relaxation).with_penalty(eta)
-    denoise = _denoiser(method, z, objective, current.random)
+    state, solved, figures = _inner_steps(method, state, current, objective, data, coupling)
+    release_gaps(state.x)
+    state, of_fit = _recalibrated(state, current, data, solved, penalty)
+    return state, figures | of_fit
+
+
+def _inner_steps(
+    method: InnerAdmm | NestedAdmm,
+    state: State,
+    current: Round,
+    objective: _Objective,
+    data: DataStep,
+    coupling: Coupling | None,
+) -> tuple[State, DataSolution, Figures]:
+    """The last data step's solution comes back with z as a cube."""
+    basis = objective.basis
+    denoise = _denoiser(method, basis.to_coefficients(state.x), objective, current)
     averaged = min(method.steps, method.steps_averaged(current.index + 1))
     # Momentum makes the inner loop unstable, unless it has one shot's exact data step.
     momentum = method.momentum if isinstance(data, BandedDataStep) else 0.0
     inner = inner_loop(
-        data, denoise, admm, method.steps, coupling, averaged, current.tick, momentum
+        data,
+        denoise,
+        _inner_start(method, state, current.index, basis),  # held by no name, so it can be freed
+        method.steps,
+        coupling,
+        averaged,
+        current.tick,
+        momentum,
+    )
+    state = _with_iterates(method, state, current, basis, inner)
+    assert inner.residuals
+    return (
+        replace(state, v=basis.gradient_to_cube(inner.v)),
+        replace(inner.solution, z=basis.to_cube(inner.solution.z), change=None),
+        dict(zip(("inner_primal", "inner_dual"), inner.residuals, strict=True)),
     )
 
-    state = _with_iterates(method, state, current, basis, inner)
-    state = replace(state, v=basis.gradient_to_cube(inner.v))
-    state, figures = _recalibrated(
-        state, current, data, inner, basis.to_cube(inner.solution.z), penalty
+
+def _inner_start(method: InnerAdmm | NestedAdmm, state: State, index: int, basis: Basis) -> Admm:
+    u, v = basis.to_coefficients(state.x), basis.gradient_to_coefficients(state.v)
+    return Admm(u, v, method.eta_in(index - 1), method.relaxation).with_penalty(
+        method.eta_in(index)
     )
-    assert inner.residuals
-    return state, dict(zip(("inner_primal", "inner_dual"), inner.residuals, strict=True)) | figures
 
 
 def _nested_round(method: NestedAdmm, state: State, current: Round) -> tuple[State, Figures]:
     assert state.network
     objective, mu = _objective(method, state, current), method.mu_in(current.index)
-    previous = state.network
-    outer = Admm(state.x, previous.output, state.b, method.mu_in(current.index - 1))
-    outer = outer.with_penalty(mu)
+    before = Admm(state.network.output, state.b, method.mu_in(current.index - 1))
 
-    coupling = Coupling(objective.basis.to_coefficients(outer.centre()), mu)
+    coupling = Coupling(objective.basis.to_coefficients(before.with_penalty(mu).centre()), mu)
     state, figures = _x_step(method, state, current, objective, coupling)
-    point = outer.point(state.x)
+    point = before.with_penalty(mu).point(state.x)
+    release_gaps(point)
     strength = value_at(method.strength, method.progress(current.index))
     objective = replace(objective, strength=_strength_share(current) * strength)
     network = _theta_step(method, state, current, objective, point)
-    outer = outer.advanced(state.x, point, network.output)
+    outer = Admm.after(point, network.output, mu)
 
-    figures["outer_primal"], figures["outer_dual"] = outer.residuals(previous.output)
+    figures["outer_primal"], figures["outer_dual"] = outer.residuals(state.x, before.u)
     return replace(state, b=outer.v, network=network), figures
 
 
@@ -226,21 +253,21 @@ def _data_step(
 
 
 def _denoiser(
-    method: PlugAndPlay, estimate: Tensor, objective: _Objective, random: torch.Generator
+    method: PlugAndPlay, estimate: Tensor, objective: _Objective, current: Round
 ) -> Denoiser:
-    basis, strengths, steps = objective.basis, objective.strengths, itertools.count()
-
-    @cache
-    def prox(stage: int) -> Denoiser | None:
-        prior = method.prior
-        return prior.denoiser(estimate, strengths[stage], basis, random) if prior else None
+    basis, steps = objective.basis, itertools.count()
+    of_stages = [
+        prior.denoiser(estimate, strength, basis, current.random) if prior else None
+        for prior, strength in zip(
+            method.priors_in(current.index), objective.strengths, strict=True
+        )
+    ]
 
     def denoise(noisy: Tensor, guide: Tensor) -> Tensor:
         step = next(steps)
-        of_stage = prox(step * len(strengths) // method.steps)
+        of_stage = of_stages[step * len(of_stages) // method.steps]
         clean = of_stage(noisy, guide) if of_stage else noisy
-        # Clipping costs a quarter of a step, and every other step is as good. The last is one.
-        clips = method.nonnegative and (method.steps - step) % 2
+        clips = method.nonnegative and (method.steps - 1 - step) % STEPS_A_CLIP == 0
         return basis.clipped_at_zero(clean) if clips else clean
 
     return denoise
@@ -282,11 +309,11 @@ def _recalibrated(
     state: State,
     current: Round,
     data: DataStep,
-    inner: InnerResult,
-    fitted_cube: Tensor,
+    solution: DataSolution,
     penalty: float,
 ) -> tuple[State, Figures]:
-    solution, calibrations, figures = inner.solution, [], []
+    """The solution's z is a cube."""
+    fitted_cube, calibrations, figures = solution.z, [], []
     for index, (camera, shot) in enumerate(zip(current.cameras, data.shots, strict=True)):
         mask_error = shot.mask_error(solution.multiplier[index])
         found, fit = with_residual(camera, fitted_cube, solution.dark[index], mask_error)
@@ -296,7 +323,7 @@ def _recalibrated(
     state = replace(
         state,
         calibrations=with_matched_exposures(current.cameras, calibrations, state.x),
-        weighted_residual=None if solution.change is None else penalty * solution.multiplier,
+        weighted_residual=penalty * solution.multiplier if data.is_iterative else None,
     )
     if current.side and current.side.calibrating:
         variance = with_side_variance(current.side, fitted_cube).variance

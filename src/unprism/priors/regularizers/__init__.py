@@ -24,3 +24,9 @@ class Regularizer(Protocol):
         Draw only from `random`, a CPU generator, and keep no state between rounds:
         that is what lets a solve resume exactly.
         """
+
+
+@runtime_checkable
+class HasDraft(Protocol):
+    def draft(self) -> Regularizer:
+        """A quicker form, for the early stages of a solve, whose small errors do not last."""

@@ -37,7 +37,7 @@ def solve(run: Run, device: str) -> None:
     lock = exclusive(checkpoints / "lock", run.name, wait=True)
     with reserved_device(device) as reserved, PeakMemory() as memory:
         files = sorted(run.start.glob("*.zarr"), key=lambda path: int(path.stem))
-        starts = [read_state(file, run.name) for file in files]
+        starts = (read_state(file, run.name) for file in files)
         snapshot = read_store(run.snapshot.path)
         cube = Reconstruction(
             settings,
