@@ -240,7 +240,7 @@ class _Fitter:
         moved_places = shift_matrix(places, along, softness) @ torch.from_numpy(on_places)
         moved_lines = shift_matrix(lines, across, softness) @ torch.from_numpy(on_lines)
         bands = (moved_lines[:, None] * moved_places).flatten(0, 1)
-        return self.misfit(profile.whitener @ bands, profile.whitener @ profile.light.flatten())
+        return self.misfit(profile.whitener @ bands, profile.whitened_light)
 
     def fitted(self, guess: _Guess) -> _Fit:
         """With only the errors that the profile bears out."""

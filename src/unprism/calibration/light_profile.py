@@ -62,6 +62,10 @@ class LightProfile:
         return _allowing_for(drifts, self._root / self.chance**0.5)
 
     @cached_property
+    def whitened_light(self) -> Tensor:
+        return self.whitener @ self.light.flatten()
+
+    @cached_property
     def along_whitener(self) -> Tensor:
         """The same for `along`."""
         root = torch.linalg.cholesky(self.normal(1)).T

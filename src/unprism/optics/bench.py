@@ -99,12 +99,13 @@ def sigma_of(variance: float) -> float:
     if variance <= 0:
         return 0.0
     low, high = 0.0, WIDEST_BLUR
-    for _ in range(20):
+    for _ in range(16):
         middle = (low + high) / 2
         low, high = (middle, high) if variance_of(middle) < variance else (low, middle)
     return high
 
 
+@lru_cache(maxsize=4096)  # searches in `sigma_of` share their first steps
 def variance_of(sigma: float) -> float:
     return sum(shift**2 * tap for shift, tap in gaussian(sigma).items())
 

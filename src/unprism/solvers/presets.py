@@ -14,15 +14,13 @@ from unprism.priors.regularizers.tv import Tv
 from unprism.solvers.methods import Gap, InnerAdmm, NestedAdmm, NetworkAlone, Settings
 from unprism.solvers.network import NetworkFit
 
+_INNER_LOOP: dict[str, Any] = {"stages": 3, "eta": 0.002, "relaxation": 1.9, "nonnegative": True}
 _FAST = InnerAdmm(
+    **_INNER_LOOP,
     rounds=7,
     steps=18,
-    stages=3,
     prior=LearntTiles(),
     strength=(0.15, 0.024),
-    eta=0.002,
-    relaxation=1.9,
-    nonnegative=True,
     subspace=Subspace(rank=20, decay=0.85),
     average=0.3,
 )
@@ -39,17 +37,14 @@ _LIVE = replace(
 )
 # A stronger tie to the network costs quality: see the ablation in docs/benchmarks.md.
 _DEFAULT = NestedAdmm(
-    rounds=9,
-    steps=15,
-    stages=3,
+    **_INNER_LOOP,
+    rounds=8,
+    steps=18,
     prior=LearntTiles(grids=2),
     draft=0.55,
     strength=(0.15, 0.025),
-    eta=0.002,
-    relaxation=1.9,
-    nonnegative=True,
     subspace=Subspace(rank=24, decay=0.85),
-    average=0.2,
+    average=0.125,
     network=SmallUnet(),
     fit=NetworkFit(
         steps=2,
@@ -62,16 +57,26 @@ _DEFAULT = NestedAdmm(
         batch=2,
     ),
 )
+# More tilings a step gain more than more steps do, which can settle on a misplaced glint.
+_BEST = replace(
+    _DEFAULT,
+    rounds=12,
+    steps=15,
+    prior=LearntTiles(grids=6, colours=5),
+    draft=0.35,
+    subspace=Subspace(rank=28, decay=0.85),
+    average=0.25,
+    fit=replace(_DEFAULT.fit, steps=6),
+)
 _UNWEIGHTED = SelfCalibration(estimate_dark=False, estimate_noise=False, noise_gain=0)
 
 PRESETS: dict[str, Settings] = {
     "live": _LIVE,
     "fast": _FAST,
     "default": _DEFAULT,
-    # More tilings a step gain more than more steps do, which can settle on a misplaced glint.
-    "best": replace(_DEFAULT, rounds=12, prior=LearntTiles(grids=5, colours=5)),
+    "best": _BEST,
     "untrained": replace(
-        _DEFAULT,
+        _BEST,
         rounds=16,
         prior=Tiles(grids=4, colours=5),
         strength=(0.12, 0.027),
