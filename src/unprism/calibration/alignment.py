@@ -20,8 +20,8 @@ from unprism.optics.warp import (
     warp,
 )
 
-# The rim's error is overstated by this factor, so that the prior alone fills in the scene there.
-RIM_ERROR_FACTOR = 5.0
+# The rim's error is overstated a little, and more while it could sway the search for the pose.
+RIM_ERROR_FACTOR, RIM_ERROR_FACTOR_IN_SEARCH = 1.3, 5.0
 # The detail that a photograph lacks, over the part of it that sharper interpolation restores.
 ALIASING_ERROR_FACTOR = 2.5
 # A fixed pattern is overstated too: it must be cheaper to blame on the mask than on the scene.
@@ -37,9 +37,10 @@ def posed_mask(photograph: Tensor, pose: Tensor, bench: Bench) -> Tensor:
     return moved.lerp(moved.clamp(mask.min(), mask.max()), bench.clipping)
 
 
-def mask_error_std(mask: Tensor, pose: Tensor, bench: Bench) -> Tensor:
+def mask_error_std(mask: Tensor, pose: Tensor, bench: Bench, searching: bool = False) -> Tensor:
     """The rms error to allow for at each pixel of the mask at this pose."""
-    variance = RIM_ERROR_FACTOR**2 * mask.var() * from_outside(mask, pose).square()
+    factor = RIM_ERROR_FACTOR_IN_SEARCH if searching else RIM_ERROR_FACTOR
+    variance = factor**2 * mask.var() * from_outside(mask, pose).square()
     if pose[SOFTNESS] < 0:
         # Sharper than a spline: the mask has detail between its pixels that the photograph lacks.
         spline = pose.clone()

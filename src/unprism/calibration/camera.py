@@ -85,7 +85,8 @@ class CalibratedView:
         """A in y = Hx + Ad, for an error d of a moved mask that has the prior's `strength`."""
         std, pose, bench = self.view.mask_std, self.found.pose, self.found.bench
         if pose.any() or bench.pattern:
-            found = alignment.mask_error_std(self.view.operator.mask, pose, bench)
+            searching = self.calibrating and not self.view.known
+            found = alignment.mask_error_std(self.view.operator.mask, pose, bench, searching)
             std = found if std is None else found.maximum(std)
         if std is None or not self.options.noise_gain:
             return None

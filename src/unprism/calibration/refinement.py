@@ -35,6 +35,8 @@ TEST_ROUND = 1
 OVERSHOOT, LONGEST_STEP = 1.5, 0.3
 # Past these, warp's three-tap filters ring or change sign. Other parameters are free.
 POSE_BOUNDS = {SOFTNESS: (-0.5, 1.0), BLUR_DOWN: (-0.5, 0.7), BLUR_ACROSS: (-0.5, 0.7)}
+# A scene's texture would draw these away from zero round by round, so less than this is none.
+POSE_SMALLEST = {SOFTNESS: 0.1, BLUR_DOWN: 0.025, BLUR_ACROSS: 0.025}
 # At half a pixel, blur looks much like softness. This ridge on the blur leaves it to softness.
 BLUR_RIDGE = 0.01
 DIFFERENCE_STEP = 0.03
@@ -216,8 +218,16 @@ def _step(
         if any(getattr(bench, name) for name in DEFOCUS):  # which would only trade against it
             lowest[blurs] = highest[blurs] = 0
         ridge[blurs] = BLUR_RIDGE * normal.diagonal()[blurs]
-    room = [(bound - values).clamp(-LONGEST_STEP, LONGEST_STEP) for bound in (lowest, highest)]
-    return solve_within(normal + ridge.diag(), OVERSHOOT * projection - ridge * values, *room)
+
+    def solved(lowest: Tensor, highest: Tensor) -> Tensor:
+        room = [(bound - values).clamp(-LONGEST_STEP, LONGEST_STEP) for bound in (lowest, highest)]
+        return solve_within(normal + ridge.diag(), OVERSHOOT * projection - ridge * values, *room)
+
+    smallest = [0.0] * len(names) + [POSE_SMALLEST.get(index, 0.0) for index in range(len(pose))]
+    for _ in POSE_SMALLEST:  # without one of them, another may become small
+        small = (values + solved(lowest, highest)).abs() < pose.new_tensor(smallest)
+        lowest[small] = highest[small] = 0
+    return solved(lowest, highest)
 
 
 def _without_small(bench: Bench) -> Bench:
