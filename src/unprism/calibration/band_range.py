@@ -30,7 +30,7 @@ def band_offsets(nominal: list[float], count: int) -> tuple[float, ...]:
 
 def is_broad(profile: LightProfile, span: float, step: float) -> bool:
     """Narrow lines show where they land, but not which bands they belong to."""
-    return is_broad_spectrum(_band_light(profile, span, step))
+    return is_broad_spectrum(_band_light(profile.along, profile.places, span, step))
 
 
 def is_broad_spectrum(bands: Tensor) -> bool:
@@ -39,25 +39,26 @@ def is_broad_spectrum(bands: Tensor) -> bool:
 
 def lit_ends(profile: LightProfile, span: float, step: float) -> tuple[float | None, float | None]:
     """The places of the first and the last band, where the light clearly stops at them."""
-    places, mean = profile.places, float(_band_light(profile, span, step).mean())
+    places, on_path = profile.places, profile.on_path(span)
+    mean = float(_band_light(on_path, places, span, step).mean())
     width, reach = max(1, round(step)), round(MARGIN + FURTHEST * span)
 
     def edge(light: Tensor, columns: Tensor) -> float | None:
         edges = (_edge(light, columns, width, reach, mean, jump) for jump in (JUMP, FAINT_JUMP))
         return next((place for place in edges if place is not None), None)
 
-    first = edge(profile.along, profile.column_light)
-    last = edge(profile.along.flip(0), profile.column_light.flip(0))
+    first = edge(on_path, profile.column_light)
+    last = edge(on_path.flip(0), profile.column_light.flip(0))
     return (
         None if first is None else float(places[0]) + first,
         None if last is None else float(places[-1]) - last,
     )
 
 
-def _band_light(profile: LightProfile, span: float, step: float) -> Tensor:
-    width, along = max(1, round(step)), profile.along
-    outside = torch.cat([along[: 2 * width], along[-2 * width :]]).mean()
-    inside = along[(profile.places >= 0) & (profile.places < span + width)]
+def _band_light(light: Tensor, places: Tensor, span: float, step: float) -> Tensor:
+    width = max(1, round(step))
+    outside = torch.cat([light[: 2 * width], light[-2 * width :]]).mean()
+    inside = light[(places >= 0) & (places < span + width)]
     return (inside - outside).unfold(0, width, width).sum(1).clamp(min=0)
 
 

@@ -88,11 +88,16 @@ class LightProfile:
         inside = (share >= 0) & (share <= 1)
         grid = torch.arange(-LATERAL_REACH, LATERAL_REACH + LATERAL_GRID / 2, LATERAL_GRID).double()
         ends = torch.cartesian_prod(grid, grid)
-        paths = torch.lerp(ends[:, :1], ends[:, 1:], share[inside])
-        shares = (1 - (torch.arange(-SIDE, SIDE + 1)[:, None] - paths[:, None]).abs()).clamp(min=0)
+        shares = _shares_of_lines(torch.lerp(ends[:, :1], ends[:, 1:], share[inside]))
         held = (shares * self.light[:, inside]).sum(1) / shares.norm(dim=1)
         start, end = ends[held.clamp(min=0).square().sum(1).argmax()].tolist()
         return start, end
+
+    def on_path(self, span: float) -> Tensor:
+        """The light at each place of that path. Its zero drifts far less than that of `along`."""
+        start, end = self.lateral_ends(0, span)
+        shares = _shares_of_lines(start + (end - start) * (self.places / span).clamp(0, 1))
+        return (shares * self.light).sum(0) / shares.square().sum(0)
 
     @property
     def along(self) -> Tensor:
@@ -137,6 +142,11 @@ def light_profile(pattern: Pattern, y: Tensor, operator: Operator) -> LightProfi
         column_light=columns if sign > 0 else columns.flip(0),
         chance=float(contrast.square().mean()),
     )
+
+
+def _shares_of_lines(paths: Tensor) -> Tensor:
+    """(..., line, place), of paths that give the line at each place."""
+    return (1 - (torch.arange(-SIDE, SIDE + 1)[:, None] - paths[..., None, :]).abs()).clamp(min=0)
 
 
 def _allowing_for(errors: Tensor, whitener: Tensor) -> Tensor:
