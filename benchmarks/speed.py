@@ -75,7 +75,8 @@ def kernels(options: Namespace) -> None:
     peak = 2 * len(square) ** 3 / _seconds(lambda: square @ square)
     print(f"\nCopying: {bandwidth / 1e9:.0f} GB/s. Matrix products: {peak / 1e9:.0f} GFLOP/s.")
     data = Shot(y, operator, basis, torch.ones_like(y), 0.01)
-    factors, guide = data.gram.inverses.nbytes + 2 * data.gram.couplings.nbytes, z.clone()
+    factors = sum(part.inverses.nbytes + 2 * part.couplings.nbytes for part in data.gram.parts)
+    guide = z.clone()
     cases = {
         "H": (lambda: operator.forward(x), x.nbytes),
         "Hᵀ": (lambda: operator.adjoint(y), x.nbytes),
@@ -85,7 +86,7 @@ def kernels(options: Namespace) -> None:
         "banded solve": (lambda: data.gram.solve(y), factors),
         "clip at zero": (lambda: basis.clipped_at_zero(z), 2 * x.nbytes),
         "banded factorization, once a round": (
-            lambda: Shot(y, operator, basis, y + 1, 0.01),
+            lambda: Shot(y, operator, basis, y + 1, 0.01).gram,
             factors,
         ),
     }

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from unprism.calibration import alignment, refinement
 from unprism.calibration.findings import Calibration
-from unprism.calibration.fixed_pattern import pattern_contrast
+from unprism.calibration.fixed_pattern import with_pattern
 from unprism.calibration.noise import (
     estimate_variance,
     fidelity_weights,
@@ -147,17 +147,11 @@ def with_refined_optics(
     view = camera.view
     if not camera.calibrating:
         return found
+    if view.known and camera.options.bench:  # frames of the mask cannot show the scene's pattern
+        return replace(found, bench=with_pattern(found.bench, view.operator, x))
     if view.known:
-        return _with_pattern(view.operator, found, x) if camera.options.bench else found
+        return found
     y = (view.y - found.dark) / found.exposure
     return refinement.refined(
         view.operator, y, x, camera.fitted, whiten, found, camera.options, index
     )
-
-
-def _with_pattern(operator: Operator, found: Calibration, x: Tensor) -> Calibration:
-    """Frames of the mask cannot show a pattern that they lack. Only real light is suspected."""
-    if not (operator.smear and operator.smear.between == 1):
-        return found
-    pattern = max(found.bench.pattern, pattern_contrast(x))
-    return replace(found, bench=replace(found.bench, pattern=pattern))

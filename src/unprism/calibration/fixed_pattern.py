@@ -4,10 +4,14 @@ It multiplies all bands alike, just as the scene's own texture does. But a scene
 is more like its next pixel than like the one after that, and such a pattern is not.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from unprism.filters import blur
+from unprism.optics import Operator
+from unprism.optics.bench import Bench
 
 # A pattern's change over two pixels is under this share of its change over one.
 ALTERNATES = 0.9
@@ -15,7 +19,14 @@ ALTERNATES = 0.9
 FAINTEST = 0.03
 
 
-def pattern_contrast(x: Tensor) -> float:
+def with_pattern(bench: Bench, operator: Operator, x: Tensor) -> Bench:
+    """Only continuous light is suspected of one: a simulated scene may hold anything."""
+    if not (operator.smear and operator.smear.between == 1):
+        return bench
+    return replace(bench, pattern=max(bench.pattern, _contrast(x)))
+
+
+def _contrast(x: Tensor) -> float:
     """The typical change from one pixel of an estimate to the next, if a pattern makes it."""
     brightness, contrast = x.mean(0), 0.0
     level = blur(brightness, 2.0)

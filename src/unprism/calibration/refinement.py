@@ -11,7 +11,7 @@ from unprism.calibration.alignment import posed_mask
 from unprism.calibration.band_range import is_broad_spectrum
 from unprism.calibration.dispersion import CONTINUOUS
 from unprism.calibration.findings import Calibration
-from unprism.calibration.fixed_pattern import pattern_contrast
+from unprism.calibration.fixed_pattern import with_pattern
 from unprism.calibration.least_squares import ridge_solve, solve_within
 from unprism.calibration.options import SelfCalibration
 from unprism.calibration.photograph import (
@@ -89,9 +89,8 @@ def refined(
     operator = bench.dispersed(nominal.with_mask(posed_mask(nominal.mask, pose, bench)))
     if options.bench and index >= TEST_ROUND:
         bench = _with_photograph_errors(nominal.mask, operator, y, x, used, bench, testing)
-    # Only real light is suspected: a simulated scene may hold anything.
-    if options.bench and bench.between == 1:
-        bench = replace(bench, pattern=max(bench.pattern, pattern_contrast(x)))
+    if options.bench:
+        bench = with_pattern(bench, operator, x)
     # Without a spread on the detector, the estimate's own spectral error would pass for a shift.
     on_trial = testing and nominal.disperses and (options.align or options.bench)
     if bench.blur == found.bench.blur and (on_trial or pose.any() or _free(pose, bench)):

@@ -1,8 +1,6 @@
 """One round of each method. Each returns the next state and its figures, and changes nothing."""
 
-import itertools
-import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -13,23 +11,17 @@ from unprism.calibration.camera import (
     with_residual,
 )
 from unprism.calibration.further_shots import with_matched_exposures, with_prism_of
-from unprism.calibration.side_camera import CalibratedSide
 from unprism.calibration.side_fit import with_side_variance
 from unprism.calibration.side_refinement import refined_side
 from unprism.devices import release_gaps
 from unprism.priors.basis import Basis
-from unprism.priors.regularizers import Denoiser
 from unprism.solvers.admm import Admm
 from unprism.solvers.data_step import (
     BandedDataStep,
     DataSolution,
     DataStep,
-    IterativeDataStep,
-    Shot,
-    SideDataStep,
 )
-from unprism.solvers.inner import Coupling, InnerResult, Tick, gap_loop, inner_loop
-from unprism.solvers.joint_step import JointDataStep
+from unprism.solvers.inner import Coupling, InnerResult, gap_loop, inner_loop
 from unprism.solvers.methods import (
     Gap,
     InnerAdmm,
@@ -40,45 +32,22 @@ from unprism.solvers.methods import (
     WithNetwork,
 )
 from unprism.solvers.network import NetworkState, Target, ThetaStep
+from unprism.solvers.objective import (
+    Objective,
+    Round,
+    data_step_of,
+    denoiser_of,
+    objective_of,
+    strength_share,
+)
 from unprism.solvers.schedule import value_at
-from unprism.solvers.side_term import SideTerm
 from unprism.solvers.state import State
 
-# The prior's strength stays above this share of the noise that reaches the cube.
-NOISE_FLOOR = 0.8
 # What `fit.input_noise` is a share of, where there is no prior.
 STRENGTH_WITHOUT_PRIOR = 0.1
 # For GAP: a pixel's gain over the mean gain, and a cube's value in the solver's units.
 FAINTEST_GAIN, BRIGHTEST_SCENE = 0.03, 3.0
-# More views leave less for the prior to remove. These shares of its strength are best with a
-# side picture that shows all of the scene, and with each doubling of the shots.
-WITH_SIDE, WITH_TWICE_THE_SHOTS = 0.45, 0.6
-# Below this share, the inner loop would not get far in the steps that it has.
-WEAKEST_SHARE = 0.3
-# Clipping at zero costs a quarter of a step, and this often is as good. The last step clips.
-STEPS_A_CLIP = 2
 Figures = dict[str, Tensor]
-
-
-@dataclass(frozen=True, eq=False)
-class Round:
-    """What stays fixed during round `index`."""
-
-    index: int
-    cameras: tuple[CalibratedView, ...]
-    random: torch.Generator
-    tick: Tick
-    side: CalibratedSide | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class _Objective:
-    """The prior's strength, the pixels' weights w and the basis E of one round."""
-
-    strength: float  # that of its middle stage
-    weights: tuple[Tensor, ...]  # of each shot
-    basis: Basis
-    strengths: tuple[float, ...] = ()  # of each stage
 
 
 def run_round(method: Settings, state: State, current: Round) -> tuple[State, Figures]:
@@ -86,7 +55,7 @@ def run_round(method: Settings, state: State, current: Round) -> tuple[State, Fi
         case Gap():
             return _gap_round(method, state, current)
         case InnerAdmm():
-            return _x_step(method, state, current, _objective(method, state, current))
+            return _x_step(method, state, current, objective_of(method, state, current))
         case NestedAdmm():
             return _nested_round(method, state, current)
         case NetworkAlone():
@@ -95,13 +64,13 @@ def run_round(method: Settings, state: State, current: Round) -> tuple[State, Fi
 
 
 def _gap_round(method: Gap, state: State, current: Round) -> tuple[State, Figures]:
-    objective = _objective(method, state, current)
+    objective = objective_of(method, state, current)
     weights = zip(objective.weights, current.cameras, strict=True)
     objective = replace(objective, weights=tuple(w * ~_too_faint(camera) for w, camera in weights))
     penalty = method.eta_in(current.index)
-    data = _data_step(method, state, current, objective, penalty)
+    data = data_step_of(method, state, current, objective, penalty)
     u = objective.basis.to_coefficients(state.x)
-    denoise = _denoiser(method, u, objective, current)
+    denoise = denoiser_of(method, u, objective, current)
     averaged = min(method.steps, method.steps_averaged(current.index + 1))
     v = state.v.view(-1, *state.v.shape[-2:])
     inner = gap_loop(data, denoise, u, v, method.steps, averaged, current.tick)
@@ -126,11 +95,11 @@ def _x_step(
     method: InnerAdmm | NestedAdmm,
     state: State,
     current: Round,
-    objective: _Objective,
+    objective: Objective,
     coupling: Coupling | None = None,
 ) -> tuple[State, Figures]:
     penalty = method.eta_in(current.index) + (coupling.mu if coupling else 0)
-    data = _data_step(method, state, current, objective, penalty)
+    data = data_step_of(method, state, current, objective, penalty)
     state, solved, figures = _inner_steps(method, state, current, objective, data, coupling)
     release_gaps(state.x)
     state, of_fit = _recalibrated(state, current, data, solved, penalty)
@@ -141,13 +110,13 @@ def _inner_steps(
     method: InnerAdmm | NestedAdmm,
     state: State,
     current: Round,
-    objective: _Objective,
+    objective: Objective,
     data: DataStep,
     coupling: Coupling | None,
 ) -> tuple[State, DataSolution, Figures]:
     """The last data step's solution comes back with z as a cube."""
     basis = objective.basis
-    denoise = _denoiser(method, basis.to_coefficients(state.x), objective, current)
+    denoise = denoiser_of(method, basis.to_coefficients(state.x), objective, current)
     averaged = min(method.steps, method.steps_averaged(current.index + 1))
     # Momentum makes the inner loop unstable, unless it has one shot's exact data step.
     momentum = method.momentum if isinstance(data, BandedDataStep) else 0.0
@@ -179,7 +148,7 @@ def _inner_start(method: InnerAdmm | NestedAdmm, state: State, index: int, basis
 
 def _nested_round(method: NestedAdmm, state: State, current: Round) -> tuple[State, Figures]:
     assert state.network
-    objective, mu = _objective(method, state, current), method.mu_in(current.index)
+    objective, mu = objective_of(method, state, current), method.mu_in(current.index)
     before = Admm(state.network.output, state.b, method.mu_in(current.index - 1))
 
     coupling = Coupling(objective.basis.to_coefficients(before.with_penalty(mu).centre()), mu)
@@ -187,7 +156,7 @@ def _nested_round(method: NestedAdmm, state: State, current: Round) -> tuple[Sta
     point = before.with_penalty(mu).point(state.x)
     release_gaps(point)
     strength = value_at(method.strength, method.progress(current.index))
-    objective = replace(objective, strength=_strength_share(current) * strength)
+    objective = replace(objective, strength=strength_share(current) * strength)
     network = _theta_step(method, state, current, objective, point)
     outer = Admm.after(point, network.output, mu)
 
@@ -197,84 +166,14 @@ def _nested_round(method: NestedAdmm, state: State, current: Round) -> tuple[Sta
 
 def _network_round(method: NetworkAlone, state: State, current: Round) -> tuple[State, Figures]:
     (camera,) = current.cameras
-    objective = _Objective(STRENGTH_WITHOUT_PRIOR, (camera.fitted.float(),), Basis())
+    objective = Objective(STRENGTH_WITHOUT_PRIOR, (camera.fitted.float(),), Basis())
     network = _theta_step(method, state, current, objective, state.x)
     calibration, figures = with_residual(camera, network.output)
     return replace(state, x=network.output, network=network, calibrations=(calibration,)), figures
 
 
-def _objective(method: PlugAndPlay, state: State, current: Round) -> _Objective:
-    cameras, index = current.cameras, current.index
-    noise = sum(camera.cube_noise() ** -2 for camera in cameras) ** -0.5
-    share, floor = _strength_share(current), NOISE_FLOOR * noise
-    strengths = tuple(math.hypot(share * s, floor) for s in method.strengths_in(index))
-    strength = strengths[len(strengths) // 2]
-    basis = method.subspace.basis(state.x.detach()) if method.subspace else Basis()
-    weights = tuple(camera.weights(strength, method.eta_in(index)) for camera in cameras)
-    return _Objective(strength, weights, basis, strengths)
-
-
-def _strength_share(current: Round) -> float:
-    share: float = WITH_TWICE_THE_SHOTS ** math.log2(len(current.cameras))
-    if side := current.side:
-        share *= WITH_SIDE ** (side.seen_share * float(side.usable.any(0).float().mean()))
-    return max(share, WEAKEST_SHARE)
-
-
-def _data_step(
-    method: PlugAndPlay, state: State, current: Round, objective: _Objective, penalty: float
-) -> DataStep:
-    side = None
-    if current.side:
-        ridge = penalty + current.side.found.variance / objective.strength**2
-        side = SideTerm(current.side, objective.basis, ridge)
-    shots = [
-        Shot(
-            camera.y,
-            camera.operator,
-            objective.basis,
-            weights,
-            penalty,
-            camera.mask_error(state.x, objective.strength),
-            camera.view.finds_dark,
-            side,
-        )
-        for camera, weights in zip(current.cameras, objective.weights, strict=True)
-    ]
-    step: DataStep
-    known = None if state.weighted_residual is None else state.weighted_residual / penalty
-    if len(shots) > 1:
-        step = JointDataStep(shots, method.sweeps, known)
-    elif shots[0].operator.couples_lines or (side and side.couples_pixels):
-        step = IterativeDataStep(shots, method.sweeps, known)
-    else:
-        step = BandedDataStep(shots[0])
-    return SideDataStep(step, side) if side else step
-
-
-def _denoiser(
-    method: PlugAndPlay, estimate: Tensor, objective: _Objective, current: Round
-) -> Denoiser:
-    basis, steps = objective.basis, itertools.count()
-    of_stages = [
-        prior.denoiser(estimate, strength, basis, current.random) if prior else None
-        for prior, strength in zip(
-            method.priors_in(current.index), objective.strengths, strict=True
-        )
-    ]
-
-    def denoise(noisy: Tensor, guide: Tensor) -> Tensor:
-        step = next(steps)
-        of_stage = of_stages[step * len(of_stages) // method.steps]
-        clean = of_stage(noisy, guide) if of_stage else noisy
-        clips = method.nonnegative and (method.steps - 1 - step) % STEPS_A_CLIP == 0
-        return basis.clipped_at_zero(clean) if clips else clean
-
-    return denoise
-
-
 def _theta_step(
-    method: WithNetwork, state: State, current: Round, objective: _Objective, cube: Tensor
+    method: WithNetwork, state: State, current: Round, objective: Objective, cube: Tensor
 ) -> NetworkState:
     assert state.network
     camera, index = current.cameras[0], current.index

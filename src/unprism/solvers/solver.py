@@ -29,9 +29,10 @@ from unprism.solvers.methods import (
     WithNetwork,
 )
 from unprism.solvers.network import first_network_state
+from unprism.solvers.objective import Round
 from unprism.solvers.presets import PRESETS
 from unprism.solvers.result import Result, assess
-from unprism.solvers.rounds import Round, run_round
+from unprism.solvers.rounds import run_round
 from unprism.solvers.side_result import assess_side
 from unprism.solvers.start import may_show_narrow_spots, smooth_start, sparse_start
 from unprism.solvers.state import State

@@ -121,23 +121,16 @@ class Section(BaseModel):
         return values
 
 
-class Dataset(Section):
-    """The keys of `preparation` stand beside the others in the file."""
+class Files(Section):
+    """Scenes and their camera. The keys of `preparation` stand beside the others in the file."""
 
     scenes: Patterns = ()
-    snapshots: Patterns = ()
     variable: str | None = None
     band_axis: int | None = None
     size: int = Field(192, ge=16)
     mask: str | None = None
     mask_variable: str | None = None
     mask_band_axis: int | None = None
-    dark: str | None = None
-    camera: str | None = None
-    saturation: float | None = None
-    also: tuple[tuple[str, str], ...] = ()
-    side: str | None = None
-    response: str | None = None
     optics: Optics = {}
     preparation: InstanceOf[Preparation]
 
@@ -145,6 +138,21 @@ class Dataset(Section):
     def known_keys(cls) -> list[str]:
         own = [name for name in cls.model_fields if name != "preparation"]
         return own + _field_names(Preparation)
+
+    @classmethod
+    def group_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
+        own = {key: value for key, value in values.items() if key in cls.model_fields}
+        return own | {"preparation": gather(Preparation, values)}
+
+
+class Dataset(Files):
+    snapshots: Patterns = ()
+    dark: str | None = None
+    camera: str | None = None
+    saturation: float | None = None
+    also: tuple[tuple[str, str], ...] = ()
+    side: str | None = None
+    response: str | None = None
 
     @classmethod
     def group_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
@@ -157,8 +165,7 @@ class Dataset(Section):
             require(key not in values, f"{key} is for snapshots; give shots or side under noise")
         for key in ("mask", "optics") if "camera" in values else ():
             require(key not in values, f"the camera file holds the {key}; leave out that key")
-        own = {key: value for key, value in values.items() if key in cls.model_fields}
-        return own | {"preparation": gather(Preparation, values)}
+        return super().group_keys(values)
 
     @model_validator(mode="after")
     def _views_fit(self) -> Self:
@@ -203,31 +210,16 @@ class NoiseLevel(Section):
         return parts | {"views": gather(MoreViews, values), "declare": values.get("declare", True)}
 
 
-class TrainingEntry(Section):
-    """The options of `unprism train`. The keys of `preparation` stand beside the others."""
+class TrainingEntry(Files):
+    """The options of `unprism train`."""
 
-    scenes: Patterns = ()
-    variable: str | None = None
-    band_axis: int | None = None
-    size: int = Field(192, ge=16)
-    mask: str | None = None
-    mask_variable: str | None = None
-    mask_band_axis: int | None = None
-    optics: Optics = {}
     start: str | None = None
     updates: int | None = Field(None, ge=1)
     seed: Seed = 0
-    preparation: InstanceOf[Preparation]
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        own = [name for name in cls.model_fields if name != "preparation"]
-        return own + [name for name in _field_names(Preparation) if name != "normalize"]
-
-    @classmethod
-    def group_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
-        own = {key: value for key, value in values.items() if key in cls.model_fields}
-        return own | {"preparation": gather(Preparation, values)}
+        return [name for name in super().known_keys() if name != "normalize"]
 
 
 class FunctionMethod(Section):
