@@ -94,13 +94,13 @@ def trials(data: Path, scene: str, seed: int) -> Iterator[tuple[str, str, Trial,
     yield "wrong mask", "flipped", replace(plain, flipped=True, off=("check",)), plain
 
 
-def other_optics(data: Path, scene: str, seed: int) -> Iterator[Judged]:
+def other_optics(data: Path, scene: str, index: int) -> Iterator[Judged]:
     """On ideal benches. Each scene stands for another part of the video."""
     crop = 104, 48, ROWS, COLS
     dual = unprism.simulate(data / f"suite/{scene}.mat", optics="dual", crop=crop, snr=40)
     video = loadmat(data / "video/traffic.mat")
-    part = np.s_[20 * seed : 20 * seed + ROWS, :COLS]
-    y, masks = video["meas"][part][..., seed % 6], video["mask"][part]
+    part = np.s_[20 * index : 20 * index + ROWS, :COLS]
+    y, masks = video["meas"][part][..., index % 6], video["mask"][part]
     cubes = {
         "dual": unprism.reconstruct(dual, preset="live", progress=False),
         "video": unprism.reconstruct(y, masks, optics="video", preset="live", progress=False),
@@ -109,14 +109,14 @@ def other_optics(data: Path, scene: str, seed: int) -> Iterator[Judged]:
         yield Judged(scene, IDEAL, kind, 0.0, cube.attrs["verdict"]["doubtful"])
 
 
-def judged(data: Path, scene: str) -> Iterator[Judged]:
-    seed, psnr = scene_names(data).index(scene), {}
-    for family, kind, trial, ideal in trials(data, scene, seed):
+def judged(data: Path, scene: str, seed: int) -> Iterator[Judged]:
+    index, psnr = scene_names(data).index(scene), {}
+    for family, kind, trial, ideal in trials(data, scene, 1000 * seed + index):
         outcome = trial.run()
         psnr[trial] = outcome.psnr
         doubtful = outcome.attrs["verdict"]["doubtful"]
         yield Judged(scene, family, kind, psnr[ideal] - outcome.psnr, doubtful)
-    yield from other_optics(data, scene, seed)
+    yield from other_optics(data, scene, index)
 
 
 def flagged(solves: list[Judged]) -> list[str]:
@@ -145,9 +145,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("scenes", nargs="*")
+    parser.add_argument("--seed", type=int, default=1, help="of the errors; limits were set on 0")
     options = parser.parse_args()
     scenes = options.scenes or scene_names(options.data)
-    report([solve for scene in scenes for solve in judged(options.data, scene)])
+    report([solve for scene in scenes for solve in judged(options.data, scene, options.seed)])
 
 
 if __name__ == "__main__":

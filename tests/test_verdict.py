@@ -26,6 +26,7 @@ def verdict(snapshot, mask=None, preset="live", **options):
         ("grey", {"tilt": 2}, "lines"),
         ("binary", {"level": 0.2}, "strong"),
         ("binary", {"glare": 0.2}, "faint"),
+        ("grey", {"stuck": 0.15}, "faint"),
         ("grey", {"ripple": 0.7}, "imprint"),
         ("binary", {"moved": (7, 0)}, "missing"),
     ],

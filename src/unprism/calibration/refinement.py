@@ -137,7 +137,7 @@ def _gauss_newton(
     testing: bool,
 ) -> tuple[Tensor, Bench]:
     free = _free(pose, bench) if options.bench else []
-    on_trial = ["tilt"] if options.bench and testing and not bench.tilt else []
+    on_trial = ["tilt"] if options.bench and testing and "tilt" not in free else []
     changes = (_change_of_y(name, nominal, pose, bench, regression) for name in free + on_trial)
     by_bench = regression.regressors(changes)
 
@@ -171,8 +171,10 @@ def _free(pose: Tensor, bench: Bench) -> list[str]:
     found = {name for name, value in asdict(bench).items() if value}
     if found & set(DEFOCUS):
         found |= set(DEFOCUS)
-    if bench.between == 1:  # continuous light has no comb, and only its ends place the bands
-        found = found - {"between", "bow"} | {"stretch"}
+    # Continuous light has no comb, so only its ends place the bands. And its prism is a real one,
+    # whose tilt would pass for a move of the mask in some scenes if it had to prove itself.
+    if bench.between == 1:
+        found = found - {"between", "bow"} | {"stretch", "tilt"}
     if pose.any():
         found.add("clipping")
     return [name for name in LIMITS if name in found]

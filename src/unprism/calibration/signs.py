@@ -77,13 +77,16 @@ class Leftover:
             in_other_lines=1 - in_line.share / whole.share if whole.share > 0 else 0.0,
         )
 
-    def beside_pattern(self) -> tuple[float, "Leftover"]:
+    def beside_pattern(self) -> tuple[Sign, "Leftover"]:
         """By what share the model's own pattern is stronger in the snapshot, and all the rest."""
         operator = self.operator
         model = operator.with_mask(operator.mask - operator.mask.mean()).forward(self.smooth)
         model = detail(model) * self.gain
-        excess = (model * self.contrast).sum() / (model.square().sum() + 1e-20)
-        return float(excess), replace(self, contrast=self.contrast - excess * model)
+        influence = model / (model.square().sum() + 1e-20)
+        excess = (influence * self.contrast).sum()
+        rest = self.contrast - excess * model
+        errors = F.avg_pool2d((influence * rest)[None], SQUARE, ceil_mode=True, divisor_override=1)
+        return Sign(float(excess), float(errors.norm())), replace(self, contrast=rest)
 
 
 def leftover(operator: Operator, y: Tensor, valid: Tensor, x: Tensor) -> Leftover:

@@ -1,7 +1,7 @@
 """Whether to trust a cube, and if not, the likely cause. benchmarks/verdict.py measures it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -12,9 +12,12 @@ from unprism.calibration.pattern import REACH, has_pattern
 from unprism.calibration.signs import Leftover, Sign, StrayLight, imprint, leftover
 
 # Shares of the fine detail. Good cubes stay under them, and most that lost 5 dB exceed one.
-STRAY_LIGHT, STRAY_COMB, IMPRINT = 0.04, 0.05, 0.018
+STRAY_LIGHT, STRAY_COMB, IMPRINT = 0.04, 0.028, 0.018
 # A sign counts only this many standard errors from zero, which protects small snapshots.
 CLEAR = 5.0
+# Smoothing leaves a right model's pattern a little too weak, never too strong. So the snapshot may
+# lack only this share of that pattern, and fewer standard errors tell.
+SHORTFALL, CLEAR_SHORTFALL = 0.08, 3.0
 # Any solve leaves a little of a narrow line in the wrong bands, so the limits are this much higher.
 NARROW_ALLOWANCE = 2.0
 # From this part of its limit, a sign is worth a remark.
@@ -30,7 +33,7 @@ CAUSES = {
     "missing": "The snapshot shows little of the mask's pattern. The photograph may be of another "
     f"mask, flipped, or more than {REACH} px off.",
     "faint": "The mask's pattern is fainter in the snapshot than in its photograph, as with glare, "
-    "blur, or a detector whose values are not linear in the light.",
+    "blur, changed cells, or a detector whose values are not linear in the light.",
     "strong": "The mask's pattern is stronger in the snapshot than in its photograph, which may "
     "hold a dark level or be out of focus.",
     "lines": "Light lands beside the lines where it should, as with a tilted prism or a moved "
@@ -71,16 +74,19 @@ def judge(camera: CalibratedView, x: Tensor) -> Verdict:
     if not has_pattern(operator.mask):
         return Verdict()
     left = leftover(operator, camera.y, camera.valid, x)
-    stray = left.stray_light()
+    stray, (excess, rest) = left.stray_light(), left.beside_pattern()
+    of_shortfall = _severity(replace(excess, share=-excess.share), SHORTFALL, CLEAR_SHORTFALL)
     of_light, of_imprint = _of_light(stray), _severity(imprint(operator.mask, x), IMPRINT)
-    if not is_broad_spectrum(left.smooth.mean((1, 2))):
-        of_light, of_imprint = of_light / NARROW_ALLOWANCE, of_imprint / NARROW_ALLOWANCE
-    if max(of_light, of_imprint) < REMARKABLE:
+    allowance = 1 if is_broad_spectrum(left.smooth.mean((1, 2))) else NARROW_ALLOWANCE
+    severity = max(of_light, of_shortfall, of_imprint) / allowance
+    if severity < REMARKABLE:
         return Verdict()
-    doubtful = max(of_light, of_imprint) >= 1
-    causes, named_from = ([], 1) if doubtful else ([SLIGHT], REMARKABLE)
+    doubtful = severity >= 1
+    causes, named_from = ([], allowance) if doubtful else ([SLIGHT], REMARKABLE * allowance)
     if of_light >= named_from:
-        causes.append(CAUSES[_likely_cause(left, stray)])
+        causes.append(CAUSES[_likely_cause(stray, excess.share, rest)])
+    elif of_shortfall >= named_from:
+        causes.append(CAUSES["faint"])
     if of_imprint >= named_from:
         causes.append(CAUSES["imprint"])
     if camera.view.known:
@@ -90,19 +96,18 @@ def judge(camera: CalibratedView, x: Tensor) -> Verdict:
     return Verdict(doubtful, tuple(causes))
 
 
-def _severity(sign: Sign, limit: float) -> float:
-    return sign.share / limit if sign.share > CLEAR * sign.standard_error else 0.0
+def _severity(sign: Sign, limit: float, clear: float = CLEAR) -> float:
+    return sign.share / limit if sign.share > clear * sign.standard_error else 0.0
 
 
 def _of_light(stray: StrayLight) -> float:
     return max(_severity(stray.whole, STRAY_LIGHT), _severity(stray.comb, STRAY_COMB))
 
 
-def _likely_cause(left: Leftover, stray: StrayLight) -> str:
-    excess, rest = left.beside_pattern()
+def _likely_cause(stray: StrayLight, excess: float, rest: Leftover) -> str:
     elsewhere = rest.stray_light()
     if _of_light(elsewhere) < BLAMES_STRENGTH * _of_light(stray):
         return "missing" if excess < -MISSING_PATTERN else "strong" if excess > 0 else "faint"
-    if elsewhere.in_other_lines > BLAMES_OTHER_LINES or not left.operator.disperses:
+    if elsewhere.in_other_lines > BLAMES_OTHER_LINES or not rest.operator.disperses:
         return "lines"
     return "bands"
