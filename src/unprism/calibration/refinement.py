@@ -56,7 +56,7 @@ class _Limits:
 LIMITS = {
     "stretch": _Limits(0.06),
     "bow": _Limits(0.05),
-    "tilt": _Limits(0.05),
+    "tilt": _Limits(0.1),
     "between": _Limits(0.15, 0, 1),
     "defocus_first": _Limits(0.15, 0, 6),
     "defocus_middle": _Limits(0.15, 0, 6),

@@ -20,7 +20,7 @@ from unprism.optics import Operator
 # A camera errs alike in all its lines, so this many are enough, and bound the cost.
 MOST_LINES = 80
 # A leftover of this share of the snapshot's own fine detail does no harm, whatever its pattern.
-NEGLIGIBLE = 0.1
+NEGLIGIBLE = 0.25
 # Stray light is sought this many lines to each side, and this many pixels past the end bands.
 SIDE, MARGIN = 4, 12
 # Stripes of this many lines are dealt out in turn to this many groups.

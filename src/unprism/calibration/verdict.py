@@ -12,7 +12,7 @@ from unprism.calibration.pattern import REACH, has_pattern
 from unprism.calibration.signs import Leftover, Sign, StrayLight, imprint, leftover
 
 # Shares of the fine detail. Good cubes stay under them, and most that lost 5 dB exceed one.
-STRAY_LIGHT, STRAY_COMB, IMPRINT = 0.04, 0.028, 0.018
+STRAY_LIGHT, STRAY_COMB, IMPRINT = 0.04, 0.022, 0.018
 # A sign counts only this many standard errors from zero, which protects small snapshots.
 CLEAR = 5.0
 # Smoothing leaves a right model's pattern a little too weak, never too strong. So the snapshot may
