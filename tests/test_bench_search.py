@@ -7,6 +7,7 @@ from flawed import BANDS, MASKS, Flaws, shot, strip
 
 import unprism
 from unprism.calibration import SelfCalibration
+from unprism.calibration.band_range import lit_ends
 from unprism.calibration.first_look import first_look
 from unprism.calibration.light_profile import SIDE, LightProfile
 from unprism.optics import Measurement, Operator, View
@@ -70,16 +71,26 @@ def test_a_moved_mask_is_not_taken_for_a_tilt():
     assert move == pytest.approx([-0.8, 0.3], abs=0.1)
 
 
-def test_streaks_beside_the_light_do_not_bend_its_path():
+def comb_beside(streak, lines):
+    """The profile of an even spectrum, with `streak(places)` in lines that get no light."""
     places = torch.arange(-10.0, 41).double()
     light = torch.zeros(2 * SIDE + 1, len(places)).double()
     light[SIDE, (places >= 0) & (places <= SPAN) & (places % 2 == 0)] = 1
-    light[SIDE + 2] = 0.01 * (places - SPAN / 2)
+    light[[SIDE + line for line in lines]] = streak(places)
     autocorrelation = torch.zeros(4 * SIDE + 1, 2 * len(places) - 1).double()
     autocorrelation[2 * SIDE, len(places) - 1] = 1
     lines = torch.arange(-SIDE, SIDE + 1)
-    profile = LightProfile(places, lines, light, autocorrelation, torch.zeros(0), chance=1.0)
+    return LightProfile(places, lines, light, autocorrelation, torch.zeros(0), chance=1.0)
+
+
+def test_streaks_beside_the_light_do_not_bend_its_path():
+    profile = comb_beside(lambda places: 0.01 * (places - SPAN / 2), lines=[2])
     assert profile.lateral_ends(0, SPAN) == (0, 0)
+
+
+def test_nor_do_they_move_its_ends():
+    profile = comb_beside(lambda places: 0.1 * (places > -5).double(), lines=[-1, 1])
+    assert lit_ends(profile, SPAN, 2) == pytest.approx((0, SPAN), abs=0.2)
 
 
 @pytest.mark.parametrize(("faint_start", "moved"), [(True, 0), (False, 0.7)])
@@ -109,6 +120,20 @@ def test_a_solve_wins_back_what_the_errors_cost():
     assert mended > ideal - 1.5
     assert after["bench"]["mask_level"] == pytest.approx(0.1, abs=0.015)
     assert (before["verdict"]["doubtful"], after["verdict"]["doubtful"]) == (True, False)
+
+
+def test_texture_does_not_blur_a_moved_mask():
+    y, mask = shot(name="leaves", moved=(0.4, -0.7))
+    found = unprism.reconstruct(y, mask, preset="fast", progress=False).attrs["alignment"]
+    assert (found["shift_down_px"], found["shift_right_px"]) == pytest.approx((0.4, -0.7), abs=0.05)
+    assert found["blur_down_px2"] == found["blur_across_px2"] == 0
+
+
+def test_a_real_prisms_slight_tilt_is_not_taken_for_a_moved_mask():
+    y, mask = shot(continuous=True, blur=0.6, tilt=0.3, moved=(-0.4, 0))
+    found = unprism.reconstruct(y, mask, preset="fast", progress=False).attrs
+    assert found["bench"]["tilt_deg"] == pytest.approx(0.3, abs=0.12)
+    assert found["alignment"]["shift_down_px"] == pytest.approx(-0.4, abs=0.06)
 
 
 def test_a_mask_that_truly_leaks_keeps_its_floor():

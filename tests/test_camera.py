@@ -95,6 +95,11 @@ def test_the_commands_turn_a_raw_picture_into_reflectance(capsys):
         assert np.abs(error[response > 0.1 * response.max()]).max() < 0.06
 
 
+def test_a_flat_scene_does_not_make_slight_errors_of_the_model_look_large():
+    white = unprism.reconstruct(recorded()[2], camera=white_camera(), **LIVE)
+    assert not white.attrs["verdict"]["doubtful"]
+
+
 def test_stored_cameras_of_every_format_still_solve():
     stored = list(ROOT.glob("tests/fixtures/format-*/camera.zarr"))
     assert stored
