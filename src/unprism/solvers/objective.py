@@ -29,7 +29,7 @@ from unprism.solvers.side_term import SideTerm
 from unprism.solvers.state import State
 
 # The prior's strength stays above this share of the noise that reaches the cube.
-NOISE_FLOOR = 0.8
+NOISE_FLOOR = 0.55
 # More views leave less for the prior to remove. These shares of its strength are best with a
 # side picture that shows all of the scene, and with each doubling of the shots.
 WITH_SIDE, WITH_TWICE_THE_SHOTS = 0.45, 0.6
