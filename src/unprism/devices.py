@@ -13,10 +13,11 @@ import torch
 from unprism.errors import InputError, SolveError, require
 
 # From glibc's malloc.h, with the values that a process which uses large arrays settles on.
-M_MXFAST, M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = 1, -1, -3, -4
-USUAL = {M_MXFAST: 128, M_TRIM_THRESHOLD: 64 << 20, M_MMAP_THRESHOLD: 32 << 20, M_MMAP_MAX: 65536}
-# Without fast bins, small freed blocks merge and do not fence the large ones apart.
-KEEP_FREED = {M_MXFAST: 0, M_TRIM_THRESHOLD: -1, M_MMAP_MAX: 0}
+M_MXFAST, M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = 1, -1, -3
+USUAL = {M_MXFAST: 128, M_TRIM_THRESHOLD: 64 << 20, M_MMAP_THRESHOLD: 32 << 20}
+# Without fast bins, small freed blocks merge and do not fence the large ones apart. Blocks over
+# the threshold still go back to the kernel: the gaps that they leave would double a solve's memory.
+KEEP_FREED = USUAL | {M_MXFAST: 0, M_TRIM_THRESHOLD: -1}
 # What a plain RuntimeError says when torch, the CUDA runtime or its libraries get no memory.
 FAILED_ALLOCATION = (
     "DefaultCPUAllocator: can't allocate memory",
@@ -28,8 +29,6 @@ FAILED_ALLOCATION = (
 # Work on more values than this is split on a CPU, which bounds its temporaries and costs no time.
 VALUES_A_PART = 1_400_000
 LESS_MEMORY = "crop or bin the input, lower subspace.rank, or use the preset fast"
-# From this many values in a cube, a tenth of the time is spent to save a third of the memory.
-LARGE_CUBE = 8_000_000
 _reusing_memory = ContextVar("reusing_memory", default=False)
 
 
@@ -117,8 +116,9 @@ def solver_memory() -> Iterator[None]:
 
 
 def release_gaps(cube: torch.Tensor) -> None:
-    """glibc cannot always reuse the gap that an aligned block leaves, and large gaps add up."""
-    if cube.numel() >= LARGE_CUBE and cube.device.type == "cpu" and (libc := _glibc()):
+    """Between the parts of a large solve, whose cubes cannot use what smaller blocks have left."""
+    large = cube.nbytes >= USUAL[M_MMAP_THRESHOLD]
+    if large and cube.device.type == "cpu" and (libc := _glibc()):
         libc.malloc_trim(0)
 
 

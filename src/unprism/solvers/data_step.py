@@ -1,7 +1,7 @@
 """The data step: the cube nearest to a centre that explains the snapshots."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -28,6 +28,9 @@ class DataSolution:
     # What an iterative step starts from next time: z - centre, and `beside_cube` of each part.
     change: Tensor | None = None
     besides: tuple[Tensor, ...] = ()
+
+    def without_z(self) -> "DataSolution":
+        return replace(self, z=self.z.new_empty(0))
 
 
 class DataStep(Protocol):

@@ -56,7 +56,9 @@ def inner_loop(
         admm = replace(admm, u=ahead)
         solution = data(_centre(admm, coupling), solution)
         point, guide = admm.point(solution.z), solution.z.lerp(admm.u, 0.5)
-        del admm, ahead  # memory peaks in the denoiser
+        # Memory peaks in the denoiser. Only the caller needs z, and only the next step `change`.
+        del admm, ahead
+        solution = solution.without_z() if step + 1 < steps else replace(solution, change=None)
         admm = Admm.after(point, denoise(point, guide), penalty, relaxation)
         del point, guide
         total = _accumulate(total, admm.u) if step >= steps - averaged else None

@@ -99,9 +99,9 @@ def _x_step(
     coupling: Coupling | None = None,
 ) -> tuple[State, Figures]:
     penalty = method.eta_in(current.index) + (coupling.mu if coupling else 0)
+    release_gaps(state.x)
     data = data_step_of(method, state, current, objective, penalty)
     state, solved, figures = _inner_steps(method, state, current, objective, data, coupling)
-    release_gaps(state.x)
     state, of_fit = _recalibrated(state, current, data, solved, penalty)
     return state, figures | of_fit
 
@@ -130,11 +130,12 @@ def _inner_steps(
         current.tick,
         momentum,
     )
+    release_gaps(state.x)
     state = _with_iterates(method, state, current, basis, inner)
     assert inner.residuals
     return (
         replace(state, v=basis.gradient_to_cube(inner.v)),
-        replace(inner.solution, z=basis.to_cube(inner.solution.z), change=None),
+        replace(inner.solution, z=basis.to_cube(inner.solution.z)),
         dict(zip(("inner_primal", "inner_dual"), inner.residuals, strict=True)),
     )
 
@@ -153,8 +154,9 @@ def _nested_round(method: NestedAdmm, state: State, current: Round) -> tuple[Sta
 
     coupling = Coupling(objective.basis.to_coefficients(before.with_penalty(mu).centre()), mu)
     state, figures = _x_step(method, state, current, objective, coupling)
+    del coupling
+    release_gaps(state.x)
     point = before.with_penalty(mu).point(state.x)
-    release_gaps(point)
     strength = value_at(method.strength, method.progress(current.index))
     objective = replace(objective, strength=strength_share(current) * strength)
     network = _theta_step(method, state, current, objective, point)

@@ -15,7 +15,7 @@ from unprism.calibration.scaled_view import held_out_pixels
 from unprism.calibration.side_camera import CalibratedSide
 from unprism.calibration.side_refinement import first_side_calibration
 from unprism.calibration.spectrum import mean_spectrum
-from unprism.devices import release_gaps, require_memory
+from unprism.devices import require_memory
 from unprism.errors import SolveError, about, require
 from unprism.filters import rms
 from unprism.optics import Measurement, Operator
@@ -166,15 +166,7 @@ class Solver:
         """One round. `tick` is called after each inner or network step."""
         state, index = state.to(self.device), state.round
         before = state
-
-        def after_step() -> None:
-            release_gaps(before.x)
-            tick()
-
-        release_gaps(state.x)
-        current = Round(
-            index, self._cameras(state), self._random(index), after_step, self._side(state)
-        )
+        current = Round(index, self._cameras(state), self._random(index), tick, self._side(state))
         state, figures = run_round(self.settings, state, current)
         options = self.settings.calibration
         if self._calibrating(state) and options.estimate_noise and not options.holdout:
