@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from flawed import BANDS, MASKS, Flaws, shot, strip
+from scipy import ndimage
 
 import unprism
 from unprism.calibration import SelfCalibration
@@ -134,6 +135,15 @@ def test_a_real_prisms_slight_tilt_is_not_taken_for_a_moved_mask():
     found = unprism.reconstruct(y, mask, preset="fast", progress=False).attrs
     assert found["bench"]["tilt_deg"] == pytest.approx(0.3, abs=0.12)
     assert found["alignment"]["shift_down_px"] == pytest.approx(-0.4, abs=0.06)
+
+
+def test_a_speckled_photograph_leaves_no_streaks():
+    smooth = ndimage.gaussian_filter(strip(), (0, 2, 2))
+    y, mask = Flaws(continuous=True, blur=0.6, snr=34).shoot(smooth, MASKS["binary"])
+    mask = mask * np.random.RandomState(0).normal(1, 0.08, mask.shape)
+    x = unprism.reconstruct(y, mask, preset="fast", progress=False)["x"].values
+    streaks = np.diff((x - smooth).mean(0), 2, axis=0).std()
+    assert streaks < 0.025 * smooth.mean()
 
 
 def test_a_mask_that_truly_leaks_keeps_its_floor():

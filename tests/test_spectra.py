@@ -51,6 +51,16 @@ def test_a_small_object_with_a_broad_spectrum_is_not_taken_for_spots():
     assert np.linalg.norm(solver(x).solve().x.numpy() - x) < 0.15 * np.linalg.norm(x)
 
 
+def test_a_bright_object_in_a_dim_scene_keeps_its_colour():
+    x = 0.1 * scene(128, 28).numpy()
+    rows, cols = np.indices(x.shape[1:])
+    disc = np.hypot(rows - 60, cols - 50) < 4
+    x[:, disc] = line(28, 20, 7)[:, 0]
+    mask = ndimage.gaussian_filter(random_mask(x.shape[1:]).numpy(), 0.5)
+    found = solver(x.astype(np.float32), mask=mask).solve().x.numpy()
+    assert np.linalg.norm(found - x) < 0.15 * np.linalg.norm(x)
+
+
 def test_gap_does_not_blow_noise_up_where_the_mask_is_nearly_black():
     x = scene(64, 12).numpy()
     found = solver(x, "gap-tv", 25, random_mask((64, 64)).numpy().clip(min=0.005)).solve().x

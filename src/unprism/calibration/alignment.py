@@ -26,6 +26,8 @@ RIM_ERROR_FACTOR, RIM_ERROR_FACTOR_IN_SEARCH = 1.3, 5.0
 ALIASING_ERROR_FACTOR = 2.5
 # A fixed pattern is overstated too: it must be cheaper to blame on the mask than on the scene.
 PATTERN_ERROR_FACTOR = 1.8
+# A real photograph's error over the snapshot's misfit, since a fit hides most of it in streaks.
+PHOTOGRAPH_ERROR_FACTOR, LARGEST_PHOTOGRAPH_ERROR = 5.0, 0.12
 
 
 def posed_mask(photograph: Tensor, pose: Tensor, bench: Bench) -> Tensor:
@@ -48,6 +50,11 @@ def mask_error_std(mask: Tensor, pose: Tensor, bench: Bench, searching: bool = F
         restored = warp(mask, pose) - warp(mask, spline)
         variance += ALIASING_ERROR_FACTOR**2 * restored.square().mean()
     return (variance + (PATTERN_ERROR_FACTOR * bench.pattern * mask.mean()) ** 2).sqrt()
+
+
+def photograph_error_std(mask: Tensor, misfit: Tensor) -> Tensor:
+    """On a real bench the mask is never just as its photograph shows it, moved or not."""
+    return (PHOTOGRAPH_ERROR_FACTOR * misfit).clamp(max=LARGEST_PHOTOGRAPH_ERROR) * mask.mean()
 
 
 def described_pose(described: Mapping[str, float], mask: Tensor) -> Tensor:

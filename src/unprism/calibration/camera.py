@@ -81,13 +81,21 @@ class CalibratedView:
         gain = self.operator.cube_shape[0] * self.operator.mask.square().mean()
         return (self.options.noise_gain * self.found.variance.mean() / gain).sqrt()
 
+    def misfit(self) -> Tensor:
+        """Noise and model error as a share of the light, where the snapshot is bright."""
+        light = self.y.clamp(min=0) * self.valid
+        return ((self.found.variance * light).sum() / light.pow(3).sum().clamp(min=1e-20)).sqrt()
+
     def mask_error(self, x: Tensor, strength: float) -> Operator | None:
-        """A in y = Hx + Ad, for an error d of a moved mask that has the prior's `strength`."""
+        """A in y = Hx + Ad, for an error d of the mask that has the prior's `strength`."""
         std, pose, bench = self.view.mask_std, self.found.pose, self.found.bench
         if pose.any() or bench.pattern:
             searching = self.calibrating and not self.view.known
             found = alignment.mask_error_std(self.view.operator.mask, pose, bench, searching)
             std = found if std is None else found.maximum(std)
+        if bench.between == 1:
+            least = alignment.photograph_error_std(self.operator.mask, self.misfit())
+            std = least if std is None else least.maximum(std)
         if std is None or not self.options.noise_gain:
             return None
         std = std * (self.options.noise_gain**0.5 / strength)

@@ -95,7 +95,10 @@ def refined(
     on_trial = testing and nominal.disperses and (options.align or options.bench)
     if bench.blur == found.bench.blur and (on_trial or pose.any() or _free(pose, bench)):
         regression = Regression(operator, y, x, used, whiten)
-        pose, bench = _gauss_newton(nominal, y, pose, bench, regression, options, on_trial)
+        free = _free(pose, bench) if options.bench else []
+        if index <= TEST_ROUND:  # the first estimates' flat spectra would pass for a sharper lens
+            free = [name for name in free if name not in DEFOCUS]
+        pose, bench = _gauss_newton(nominal, y, pose, bench, free, regression, options, on_trial)
     return replace(found, pose=pose, bench=bench)
 
 
@@ -132,11 +135,11 @@ def _gauss_newton(
     y: Tensor,
     pose: Tensor,
     bench: Bench,
+    free: list[str],
     regression: Regression,
     options: SelfCalibration,
     testing: bool,
 ) -> tuple[Tensor, Bench]:
-    free = _free(pose, bench) if options.bench else []
     on_trial = ["tilt"] if options.bench and testing and "tilt" not in free else []
     changes = (_change_of_y(name, nominal, pose, bench, regression) for name in free + on_trial)
     by_bench = regression.regressors(changes)

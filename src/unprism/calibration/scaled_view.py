@@ -14,6 +14,10 @@ from unprism.optics import Operator, View
 
 # A scene's peak over the bright end of its blurred, flat-fielded snapshot, typically.
 PEAK_OVER_BRIGHT = 2.0
+# In an ordinary scene, the snapshot's brightest spots exceed its bright end by up to this factor.
+USUAL_HIGHLIGHTS = 1.2
+# A prism thins a small object's light, so the object stands out by about this power of its spot.
+SMEARED_POWER, BRIGHTEST_HIGHLIGHTS = 3, 5.0
 # A small snapshot holds out a larger share, so that the error's mean is steady.
 FEWEST_HELD_OUT, LARGEST_RAISED_SHARE = 200, 0.1
 # The same pixels are held out for every seed and preset, so that their errors can be compared.
@@ -33,6 +37,7 @@ class ScaledView:
     brightness: Tensor  # the grey level that would give y, around each detector pixel
     scale: float  # the solver's unit of x, in the snapshot's units
     y_scale: float  # the same for y
+    highlights: float  # the factor by which small bright objects exceed that unit, or 1
     first_dark: float
     finds_dark: bool
     declared_variance: float
@@ -78,6 +83,7 @@ def scale_view(
         brightness=(brightness / scale).float().to(device),
         scale=scale,
         y_scale=scale * mask_peak,
+        highlights=_highlights(brightness * (PEAK_OVER_BRIGHT / scale), operator.disperses),
         first_dark=(dark or 0.0) / scale,
         finds_dark=dark is not None,
         declared_variance=((view.sigma or 0) / (scale * mask_peak)) ** 2,
@@ -95,6 +101,14 @@ def held_out_pixels(valid: Tensor, share: float) -> Tensor:
 
 def _bright_end(brightness: Tensor) -> float:
     """Near the maximum, but not moved by a glint or a hot pixel; the mean covers point sources."""
-    values = brightness.flatten()
-    high = values.kthvalue(max(1, int(0.99 * len(values)))).values
-    return float(torch.maximum(high, values.abs().mean()))
+    return max(_quantile(brightness, 0.99), float(brightness.abs().mean()))
+
+
+def _highlights(brightness: Tensor, smeared: bool) -> float:
+    """Of a brightness whose bright end is 1."""
+    excess = max(_quantile(brightness, 0.9995) / USUAL_HIGHLIGHTS, 1.0)
+    return min(excess ** (SMEARED_POWER if smeared else 1), BRIGHTEST_HIGHLIGHTS)
+
+
+def _quantile(values: Tensor, share: float) -> float:
+    return float(values.flatten().kthvalue(max(1, int(share * values.numel()))).values)

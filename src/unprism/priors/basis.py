@@ -13,7 +13,7 @@ from unprism.filters import dct_matrix
 # comes from lacks the fine spectral detail that is still to be found.
 FLATTENING, SMOOTH_SHARE = 0.7, 0.1
 # A band that seems dark keeps this share of the mean's variance, so that it can still light up.
-DARKEST_BAND = 0.01
+DARKEST_BAND = 0.005
 # A direction with this share of the variance is kept even beyond the rank: a scene of many
 # different narrow lines needs them all.
 NEEDED_SHARE = 0.004

@@ -54,13 +54,14 @@ def learnt_wiener(
     strength: float,
     like: Tensor,
     in_training: bool = False,
+    strongest: float = STRONGEST,
 ) -> Wiener:
     """In training its corrections count in full, and it moves each tile's mean ahead of the solve.
 
     That hurries the short solves of a training along, so that the gains need not. It would make
     the longer ones of the presets overshoot.
     """
-    if strength > STRONGEST:
+    if strength > strongest:
         return Wiener(size, tilt, strength, like)
     return _LearntWiener(network, size, tilt, strength, like, in_training)
 

@@ -63,11 +63,17 @@ class PlugAndPlay(Settings):
         require(0 <= self.draft <= 1, "draft must lie between 0 and 1")
         require(0 <= self.average <= 1, "average must lie between 0 and 1")
 
-    def strengths_in(self, index: int) -> list[float]:
-        """Of each stage of a round."""
-        stages = min(self.stages, self.steps)
+    def strengths_in(self, index: int, highlights: float = 1.0) -> list[float]:
+        """Of each stage of a round.
+
+        A schedule starts higher by `highlights`. A prior that is weak beside a bright object
+        would let it settle in wrong bands, which shows as a coloured fringe.
+        """
+        stages, strength = min(self.stages, self.steps), self.strength
+        if isinstance(strength, tuple):
+            strength = highlights * strength[0], strength[1]
         last = max(self.rounds * stages - 1, 1)
-        return [value_at(self.strength, (index * stages + k) / last) for k in range(stages)]
+        return [value_at(strength, (index * stages + k) / last) for k in range(stages)]
 
     def priors_in(self, index: int) -> list[Regularizer | None]:
         """Of each stage of a round."""

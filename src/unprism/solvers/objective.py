@@ -7,9 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from unprism.calibration.camera import (
-    CalibratedView,
-)
+from unprism.calibration.camera import CalibratedView
 from unprism.calibration.side_camera import CalibratedSide
 from unprism.priors.basis import Basis
 from unprism.priors.regularizers import Denoiser
@@ -22,9 +20,7 @@ from unprism.solvers.data_step import (
 )
 from unprism.solvers.inner import Tick
 from unprism.solvers.joint_step import JointDataStep
-from unprism.solvers.methods import (
-    PlugAndPlay,
-)
+from unprism.solvers.methods import PlugAndPlay
 from unprism.solvers.side_term import SideTerm
 from unprism.solvers.state import State
 
@@ -64,7 +60,8 @@ def objective_of(method: PlugAndPlay, state: State, current: Round) -> Objective
     cameras, index = current.cameras, current.index
     noise = sum(camera.cube_noise() ** -2 for camera in cameras) ** -0.5
     share, floor = strength_share(current), NOISE_FLOOR * noise
-    strengths = tuple(math.hypot(share * s, floor) for s in method.strengths_in(index))
+    scheduled = method.strengths_in(index, cameras[0].view.highlights)
+    strengths = tuple(math.hypot(share * strength, floor) for strength in scheduled)
     strength = strengths[len(strengths) // 2]
     basis = method.subspace.basis(state.x.detach()) if method.subspace else Basis()
     weights = tuple(camera.weights(strength, method.eta_in(index)) for camera in cameras)

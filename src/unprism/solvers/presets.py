@@ -20,6 +20,7 @@ _FAST = InnerAdmm(
     rounds=7,
     steps=18,
     prior=LearntTiles(),
+    draft=0.43,
     strength=(0.15, 0.024),
     subspace=Subspace(rank=20, decay=0.85),
     average=0.3,
@@ -27,6 +28,7 @@ _FAST = InnerAdmm(
 _LIVE = replace(
     _FAST,
     rounds=2,
+    draft=0.0,
     momentum=0.25,
     steps=16,
     stages=4,
