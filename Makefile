@@ -17,7 +17,7 @@ test: .venv/installed
 	.venv/bin/snakefmt --check Snakefile workflow
 	.venv/bin/snakemake --lint
 	.venv/bin/pytest -n 2 --dist worksteal
-	echo studies extending lab files viewing stores views | OMP_NUM_THREADS=1 xargs -n 1 -P 2 .venv/bin/python scripts/docs_test.py
+	echo studies extending lab files viewing stores views error_bars | OMP_NUM_THREADS=1 xargs -n 1 -P 2 .venv/bin/python scripts/docs_test.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

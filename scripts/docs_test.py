@@ -22,6 +22,7 @@ from unprism.scenes.builtin import PAINTERS, builtin_scene
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = "studies", "extending", "lab", "files", "viewing", "stores", "views", "error_bars"
 SECONDS_A_PAGE = 600
 AUTHOR = {
     f"GIT_{who}_{what}": "docs" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
@@ -76,7 +77,7 @@ def script(page: str) -> str:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("lab", "files", "viewing", "stores", "extending", "studies"):
+    for name in sys.argv[1:] or PAGES:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             text = script((DOCS / f"{name}.md").read_text(encoding="utf-8"))
             ended = subprocess.run(

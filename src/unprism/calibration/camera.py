@@ -93,7 +93,7 @@ class CalibratedView:
             searching = self.calibrating and not self.view.known
             found = alignment.mask_error_std(self.view.operator.mask, pose, bench, searching)
             std = found if std is None else found.maximum(std)
-        if bench.between == 1:
+        if self.operator.smear and self.operator.smear.between == 1:
             least = alignment.photograph_error_std(self.operator.mask, self.misfit())
             std = least if std is None else least.maximum(std)
         if std is None or not self.options.noise_gain:
