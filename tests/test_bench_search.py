@@ -146,6 +146,12 @@ def test_a_speckled_photograph_leaves_no_streaks():
     assert streaks < 0.025 * smooth.mean()
 
 
+@pytest.mark.parametrize("name", ["spheres", "leaves", "chart"])
+def test_a_blurred_photographs_floor_is_not_taken_for_a_level(name):
+    found = unprism.reconstruct(*shot(name=name, blur=0.9), preset="fast", progress=False)
+    assert "mask_level" not in found.attrs["bench"]
+
+
 def test_a_mask_that_truly_leaks_keeps_its_floor():
     y, mask = Flaws().shoot(strip(), 0.1 + 0.9 * MASKS["binary"])
     parameters = {"rounds": 5, "steps": 6}

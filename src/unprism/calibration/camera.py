@@ -82,9 +82,13 @@ class CalibratedView:
         return (self.options.noise_gain * self.found.variance.mean() / gain).sqrt()
 
     def misfit(self) -> Tensor:
-        """Noise and model error as a share of the light, where the snapshot is bright."""
-        light = self.y.clamp(min=0) * self.valid
-        return ((self.found.variance * light).sum() / light.pow(3).sum().clamp(min=1e-20)).sqrt()
+        """Noise and model error as a share of the light, where the snapshot is bright.
+
+        What is there in the dark too says less of the mask, and counts half.
+        """
+        light, variance = self.y.clamp(min=0) * self.valid, self.found.variance
+        excess = ((variance - variance.min() / 2) * light).sum()
+        return (excess / light.pow(3).sum().clamp(min=1e-20)).sqrt()
 
     def mask_error(self, x: Tensor, strength: float) -> Operator | None:
         """A in y = Hx + Ad, for an error d of the mask that has the prior's `strength`."""
@@ -95,7 +99,7 @@ class CalibratedView:
             std = found if std is None else found.maximum(std)
         if self.operator.smear and self.operator.smear.between == 1:
             least = alignment.photograph_error_std(self.operator.mask, self.misfit())
-            std = least if std is None else least.maximum(std)
+            std = least if std is None else least.hypot(std)
         if std is None or not self.options.noise_gain:
             return None
         std = std * (self.options.noise_gain**0.5 / strength)
@@ -150,8 +154,9 @@ def with_refined_optics(
     x: Tensor,
     whiten: Callable[[Tensor], Tensor],
     index: int,
+    strength: float,
 ) -> Calibration:
-    """`found`, with the pose and the bench's errors after round `index`."""
+    """`found`, with the pose and the bench's errors after round `index`, of this `strength`."""
     view = camera.view
     if not camera.calibrating:
         return found
@@ -161,5 +166,5 @@ def with_refined_optics(
         return found
     y = (view.y - found.dark) / found.exposure
     return refinement.refined(
-        view.operator, y, x, camera.fitted, whiten, found, camera.options, index
+        view.operator, y, x, camera.fitted, whiten, found, camera.options, index, strength
     )

@@ -22,7 +22,9 @@ SIGMAS, SQUARE = [0.45 + 0.05 * index for index in range(24)], 96
 # Undoing a blur must make the mask this much more two-valued, by its kurtosis.
 SHARPER = 0.94
 # The snapshot must show this share of the variance that the photograph suggests, and this much.
-SHOWN_SHARE, LEAST_SHOWN = 0.45, 0.16
+SHOWN_SHARE, LEAST_SHOWN = 0.7, 0.16
+# A later estimate has more of the scene's edges, which mimic up to this much.
+LEAST_SHOWN_LATER = 0.45
 # It must stand this many standard errors out, since a false blur costs more than a true one gains.
 BLUR_CLEAR = 2.3
 # The photograph's floor is what this share of its pixels stays under, which allows for its noise.
@@ -56,7 +58,9 @@ def photographed_blur(photograph: Tensor) -> float:
     return variance_of(best) if lowest < SHARPER * unsharpened else 0.0
 
 
-def shows_blur(operator: Operator, y: Tensor, x: Tensor, used: Tensor, variance: float) -> bool:
+def shows_blur(
+    operator: Operator, y: Tensor, x: Tensor, used: Tensor, variance: float, early: bool
+) -> bool:
     """A blurred product is the product of the blurred parts, plus variance times their slopes'."""
     regression = Regression(operator, y, x, used, detail, smoothing=2.5)
     smooth, mask = regression.smooth, operator.mask
@@ -73,7 +77,8 @@ def shows_blur(operator: Operator, y: Tensor, x: Tensor, used: Tensor, variance:
     # More than the photograph has cannot be blur: the scene's edges mimic that much of it.
     mimicked = max(shown - variance, 0)
     error = math.hypot(_standard_error(errors.view_as(y), operator.axis), mimicked)
-    return shown > max(SHOWN_SHARE * variance, LEAST_SHOWN, BLUR_CLEAR * error)
+    least = LEAST_SHOWN if early else LEAST_SHOWN_LATER
+    return shown > max(SHOWN_SHARE * variance, least, BLUR_CLEAR * error)
 
 
 def floor_of(mask: Tensor) -> float:

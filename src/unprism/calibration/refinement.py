@@ -31,6 +31,8 @@ from unprism.optics.warp import BLUR_ACROSS, BLUR_DOWN, DOWN, POSE_SIZE, RIGHT, 
 
 # The round after which errors that the survey did not see are tested against the estimate.
 TEST_ROUND = 1
+# A stronger prior leaves spectra so flat that they would pass for a sharper lens.
+FLATTENS_SPECTRA = 0.11
 # The estimate has already absorbed part of the mask's error, so each step falls short.
 OVERSHOOT, LONGEST_STEP = 1.5, 0.3
 # Past these, warp's three-tap filters ring or change sign. Other parameters are free.
@@ -82,8 +84,12 @@ def refined(
     found: Calibration,
     options: SelfCalibration,
     index: int,
+    strength: float,
 ) -> Calibration:
-    """After round `index`. `nominal` has the mask's photograph, and y has no dark level."""
+    """After round `index`, whose prior had this `strength`.
+
+    `nominal` has the mask's photograph, and y has no dark level.
+    """
     pose, bench, testing = found.pose, found.bench, index == TEST_ROUND
     options = replace(options, bench=options.bench and len(nominal.mask) == 1 and nominal.disperses)
     operator = bench.dispersed(nominal.with_mask(posed_mask(nominal.mask, pose, bench)))
@@ -96,7 +102,7 @@ def refined(
     if bench.blur == found.bench.blur and (on_trial or pose.any() or _free(pose, bench)):
         regression = Regression(operator, y, x, used, whiten)
         free = _free(pose, bench) if options.bench else []
-        if index <= TEST_ROUND:  # the first estimates' flat spectra would pass for a sharper lens
+        if strength > FLATTENS_SPECTRA:
             free = [name for name in free if name not in DEFOCUS]
         pose, bench = _gauss_newton(nominal, y, pose, bench, free, regression, options, on_trial)
     return replace(found, pose=pose, bench=bench)
@@ -111,11 +117,14 @@ def _with_photograph_errors(
     bench: Bench,
     testing: bool,
 ) -> Bench:
-    if testing and not bench.blur:
-        variance = photographed_blur(photograph)
-        if variance and (bench.between == 1 or shows_blur(operator, y, x, used, variance)):
-            bench = replace(bench, blur=variance)
-    floor = floor_of(replace(bench, mask_level=0).mask(photograph))
+    variance = bench.blur or photographed_blur(photograph)
+    # An early estimate may be too rough to show a blur, so it is tested in every round.
+    if variance != bench.blur and (
+        bench.between == 1 or shows_blur(operator, y, x, used, variance, testing)
+    ):
+        bench = replace(bench, blur=variance)
+    # A blur lifts the darkest pixels too, whether or not the snapshot has it.
+    floor = floor_of(Bench(blur=variance).mask(photograph))
     if not floor:
         return bench
     if testing:

@@ -17,7 +17,7 @@ PEAK_OVER_BRIGHT = 2.0
 # In an ordinary scene, the snapshot's brightest spots exceed its bright end by up to this factor.
 USUAL_HIGHLIGHTS = 1.2
 # A prism thins a small object's light, so the object stands out by about this power of its spot.
-SMEARED_POWER, BRIGHTEST_HIGHLIGHTS = 3, 5.0
+SMEARED_POWER, BRIGHTEST_HIGHLIGHTS = 4, 7.0
 # A small snapshot holds out a larger share, so that the error's mean is steady.
 FEWEST_HELD_OUT, LARGEST_RAISED_SHARE = 200, 0.1
 # The same pixels are held out for every seed and preset, so that their errors can be compared.

@@ -13,6 +13,8 @@ from unprism.solvers.network import NetworkFit
 from unprism.solvers.schedule import Schedule, require_positive, value_at
 
 MAX_ROUNDS = 100_000
+# Highlights raise the strength in this first share of a solve, so that calibration can follow.
+RAISED_UNTIL = 0.6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,11 +71,13 @@ class PlugAndPlay(Settings):
         A schedule starts higher by `highlights`. A prior that is weak beside a bright object
         would let it settle in wrong bands, which shows as a coloured fringe.
         """
-        stages, strength = min(self.stages, self.steps), self.strength
-        if isinstance(strength, tuple):
-            strength = highlights * strength[0], strength[1]
+        stages = min(self.stages, self.steps)
         last = max(self.rounds * stages - 1, 1)
-        return [value_at(strength, (index * stages + k) / last) for k in range(stages)]
+        raised = highlights if isinstance(self.strength, tuple) else 1.0
+        return [
+            value_at(self.strength, done) * raised ** max(1 - done / RAISED_UNTIL, 0)
+            for done in ((index * stages + k) / last for k in range(stages))
+        ]
 
     def priors_in(self, index: int) -> list[Regularizer | None]:
         """Of each stage of a round."""

@@ -76,7 +76,8 @@ def _gap_round(method: Gap, state: State, current: Round) -> tuple[State, Figure
     inner = gap_loop(data, denoise, u, v, method.steps, averaged, current.tick)
     state = _with_iterates(method, state, current, objective.basis, inner)
     solved = replace(inner.solution, z=state.x)
-    return _recalibrated(replace(state, v=inner.v.view_as(state.v)), current, data, solved, penalty)
+    state = replace(state, v=inner.v.view_as(state.v))
+    return _recalibrated(state, current, objective, data, solved, penalty)
 
 
 def _too_faint(camera: CalibratedView) -> Tensor:
@@ -102,7 +103,7 @@ def _x_step(
     release_gaps(state.x)
     data = data_step_of(method, state, current, objective, penalty)
     state, solved, figures = _inner_steps(method, state, current, objective, data, coupling)
-    state, of_fit = _recalibrated(state, current, data, solved, penalty)
+    state, of_fit = _recalibrated(state, current, objective, data, solved, penalty)
     return state, figures | of_fit
 
 
@@ -209,6 +210,7 @@ def _with_iterates(
 def _recalibrated(
     state: State,
     current: Round,
+    objective: Objective,
     data: DataStep,
     solution: DataSolution,
     penalty: float,
@@ -218,7 +220,10 @@ def _recalibrated(
     for index, (camera, shot) in enumerate(zip(current.cameras, data.shots, strict=True)):
         mask_error = shot.mask_error(solution.multiplier[index])
         found, fit = with_residual(camera, fitted_cube, solution.dark[index], mask_error)
-        calibrations.append(with_refined_optics(camera, found, state.x, shot.whiten, current.index))
+        found = with_refined_optics(
+            camera, found, state.x, shot.whiten, current.index, objective.strength
+        )
+        calibrations.append(found)
         figures.append(fit)
     calibrations = [with_prism_of(calibrations[0], found) for found in calibrations]
     state = replace(
