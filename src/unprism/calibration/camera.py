@@ -132,7 +132,7 @@ def with_residual(
     view, found = camera.view, replace(camera.found, dark=camera.found.dark + more_dark)
     light, fitted = view.y - found.dark, camera.fitted
     residual = light - camera.operator.forward(x) - mask_error
-    if camera.calibrating and view.screening:
+    if camera.calibrating and view.screening and camera.options.noise_gain:  # or the fit is exact
         y, errors = (picture.where(camera.valid, torch.nan) for picture in (light, residual))
         hot = hot_in_fit(y, errors, camera.unseen, view.screening, camera.operator)
         found = replace(found, hot=hot if found.hot is None else hot | found.hot)
