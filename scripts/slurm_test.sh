@@ -49,7 +49,7 @@ timeout 30 bash -c 'until sinfo -h -o %T | grep -q idle; do sleep 1; done' ||
 
 unprism init "$root/study"
 cd "$root/study"
-echo 'datasets: {d: {scenes: "builtin:spheres", size: 128}}' >config/config.yaml
+echo 'datasets: {d: {scenes: "builtin:spheres", size: 512}}' >config/config.yaml
 # This node has no GPU and no accounting database.
 sed -i 's/gpu: 1/gpu: 0/; s/solve: 4/solve: 1/' profiles/slurm/config.yaml
 timeout --kill-after 5 500 snakemake --workflow-profile profiles/slurm --slurm-no-account \
