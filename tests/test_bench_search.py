@@ -123,6 +123,14 @@ def test_a_solve_wins_back_what_the_errors_cost():
     assert (before["verdict"]["doubtful"], after["verdict"]["doubtful"]) == (True, False)
 
 
+def test_light_through_a_moved_mask_is_not_taken_for_a_dark_level():
+    y, mask = shot(moved=(2, 0))
+    operator = Operator(torch.tensor(mask)[None], tuple(np.arange(0.0, SPAN + 1, 2)))
+    measurement = Measurement((View(torch.tensor(y), operator),))
+    (view,) = first_look(measurement, SelfCalibration(), torch.device("cpu"), None).views
+    assert abs(view.first_dark) < 0.05 * view.y.mean()
+
+
 def test_texture_does_not_blur_a_moved_mask():
     y, mask = shot(name="leaves", moved=(0.4, -0.7))
     found = unprism.reconstruct(y, mask, preset="fast", progress=False).attrs["alignment"]

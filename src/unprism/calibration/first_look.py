@@ -58,9 +58,10 @@ def first_look(
             )
             view = scale_view(shot, options, device, peak)
             found = survey(view, options, first)
-            if found.operator.offsets != shot.operator.offsets:
+            pose = found.pose if found.pose.any() else None
+            if pose is not None or found.operator.offsets != shot.operator.offsets:
                 lit = found.operator.with_mask(shot.operator.mask)
-                view = scale_view(replace(shot, operator=lit), options, device, peak)
+                view = scale_view(replace(shot, operator=lit), options, device, peak, pose)
             if index:
                 require(
                     (view.valid & views[0].valid).any(), "it shares no usable pixel with the first"

@@ -11,6 +11,7 @@ from unprism.calibration.options import SelfCalibration
 from unprism.calibration.outliers import Screening, screen
 from unprism.errors import require
 from unprism.optics import Operator, View
+from unprism.optics.warp import warp
 
 # A scene's peak over the bright end of its blurred, flat-fielded snapshot, typically.
 PEAK_OVER_BRIGHT = 2.0
@@ -46,9 +47,16 @@ class ScaledView:
 
 
 def scale_view(
-    view: View, options: SelfCalibration, device: torch.device, peak: float | None = None
+    view: View,
+    options: SelfCalibration,
+    device: torch.device,
+    peak: float | None = None,
+    pose: Tensor | None = None,
 ) -> ScaledView:
-    """Without a `peak`, the scene's range is estimated from the snapshot."""
+    """Without a `peak`, the scene's range is estimated from the snapshot.
+
+    Light through a mask that has moved would pass for a dark level, unless its `pose` is given.
+    """
     operator, valid = view.operator, view.y.isfinite()
     require(
         tuple(valid.shape) == operator.detector_shape,
@@ -64,7 +72,8 @@ def scale_view(
         y, valid = y.where(~screening.hot, 0), valid & ~screening.hot
         require(y.sum() > 0, f"{NO_LIGHT}, once its hot pixels are left out")
 
-    flat_field, weights = operator.flat_field().double(), valid.double()
+    mask = operator.mask if pose is None else warp(operator.mask, pose.to(operator.mask))
+    flat_field, weights = operator.with_mask(mask).flat_field().double(), valid.double()
     dark = None
     if options.estimate_dark:
         dark = first_dark(y, flat_field, weights, operator.disperses)
