@@ -48,5 +48,10 @@ def dct_matrix(size: int) -> Tensor:
     return cosines / cosines.norm(dim=1, keepdim=True)
 
 
+def quantile(values: Tensor, share: float) -> Tensor:
+    """Unlike torch's own, it takes any number of values, and does not sort them."""
+    return values.flatten().kthvalue(max(1, int(share * values.numel()))).values
+
+
 def rms(values: Tensor) -> Tensor:
     return torch.linalg.vector_norm(values) / values.numel() ** 0.5

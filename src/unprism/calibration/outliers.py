@@ -19,7 +19,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unprism.filters import blur, mirrored, weighted_blur
+from unprism.filters import blur, mirrored, quantile, weighted_blur
 from unprism.optics import Operator
 
 # In local standard deviations: an excess that noise seldom reaches, and that of a spike.
@@ -156,7 +156,7 @@ def _hits(spikes: Spikes, score: Tensor, clear_contrast: float) -> Tensor:
     # Hits come at all strengths: as many lie just under the level as just above it.
     weak = _best(doubtful, score, (clear & (score < 4 * level)).sum())
     # And they land anywhere: some as tall as the clear ones lie in the scene's busy parts.
-    tall = spikes.height >= _quantile(spikes.height[clear], 0.1)
+    tall = spikes.height >= quantile(spikes.height[clear], 0.1)
     return clear | weak | _best(doubtful & tall, score, clear.sum() // 2)
 
 
@@ -170,11 +170,11 @@ def _excess(y: Tensor, valid: Tensor, operator: Operator) -> tuple[Tensor, float
     """What y reads over its prediction, and the bright end of its light."""
     trusted = (valid & ~_stands_out(y - _median_filter(y), valid)).float()
     background = weighted_blur(y, trusted, BACKGROUND_BLUR)
-    light = (background - _quantile(background[valid], 0.01)).clamp(min=0)
+    light = (background - quantile(background[valid], 0.01)).clamp(min=0)
     smooth = y - _mask_pattern(y - background, light, trusted, operator)
     trusted = (valid & ~_stands_out(smooth - _median_filter(smooth), valid)).float()
     excess = smooth - weighted_blur(smooth, trusted, BACKGROUND_BLUR)
-    return excess.where(valid, torch.nan), float(_quantile(light[valid], 0.99))
+    return excess.where(valid, torch.nan), float(quantile(light[valid], 0.99))
 
 
 def _stands_out(excess: Tensor, valid: Tensor) -> Tensor:
@@ -336,7 +336,3 @@ def _median_filter(picture: Tensor) -> Tensor:
         second = torch.minimum(torch.maximum(a, b), torch.maximum(c, d))
         picture = e.clamp(torch.minimum(first, second), torch.maximum(first, second))
     return picture
-
-
-def _quantile(values: Tensor, share: float) -> Tensor:
-    return values.kthvalue(max(1, int(share * len(values)))).values

@@ -10,6 +10,7 @@ from unprism.calibration.dark import first_dark, local_brightness
 from unprism.calibration.options import SelfCalibration
 from unprism.calibration.outliers import Screening, screen
 from unprism.errors import require
+from unprism.filters import quantile
 from unprism.optics import Operator, View
 from unprism.optics.warp import warp
 
@@ -110,14 +111,10 @@ def held_out_pixels(valid: Tensor, share: float) -> Tensor:
 
 def _bright_end(brightness: Tensor) -> float:
     """Near the maximum, but not moved by a glint or a hot pixel; the mean covers point sources."""
-    return max(_quantile(brightness, 0.99), float(brightness.abs().mean()))
+    return max(float(quantile(brightness, 0.99)), float(brightness.abs().mean()))
 
 
 def _highlights(brightness: Tensor, smeared: bool) -> float:
     """Of a brightness whose bright end is 1."""
-    excess = max(_quantile(brightness, 0.9995) / USUAL_HIGHLIGHTS, 1.0)
+    excess = max(float(quantile(brightness, 0.9995)) / USUAL_HIGHLIGHTS, 1.0)
     return min(excess ** (SMEARED_POWER if smeared else 1), BRIGHTEST_HIGHLIGHTS)
-
-
-def _quantile(values: Tensor, share: float) -> float:
-    return float(values.flatten().kthvalue(max(1, int(share * values.numel()))).values)
