@@ -17,14 +17,18 @@ from unprism.optics.warp import DOWN, RIGHT
 SPAN = 2 * (BANDS - 1)
 
 
-def survey(y, mask, direction="right"):
-    """What is found before any cube is known: the errors, and the mask's move down and right."""
+def look_at(y, mask, direction="right"):
     offsets = tuple(np.arange(0.0, y.shape[1] - mask.shape[1] + 1, 2))
     if direction == "up":
         y, mask, offsets = y[::-1, ::-1].T, mask[::-1, ::-1].T, offsets[::-1]
     y, mask = (torch.tensor(picture.copy()) for picture in (y, mask))
     operator = Operator(mask[None], offsets, -2 if direction == "up" else -1)
-    look = first_look(Measurement((View(y, operator),)), SelfCalibration(), y.device, None)
+    return first_look(Measurement((View(y, operator),)), SelfCalibration(), y.device, None)
+
+
+def survey(y, mask, direction="right"):
+    """What is found before any cube is known: the errors, and the mask's move down and right."""
+    look = look_at(y, mask, direction)
     (found,) = look.calibrations
     errors = found.bench.describe(look.views[0].operator, 1.0) | look.band_changes()
     return errors, found.pose[[DOWN, RIGHT]].tolist()
@@ -124,10 +128,7 @@ def test_a_solve_wins_back_what_the_errors_cost():
 
 
 def test_light_through_a_moved_mask_is_not_taken_for_a_dark_level():
-    y, mask = shot(moved=(2, 0))
-    operator = Operator(torch.tensor(mask)[None], tuple(np.arange(0.0, SPAN + 1, 2)))
-    measurement = Measurement((View(torch.tensor(y), operator),))
-    (view,) = first_look(measurement, SelfCalibration(), torch.device("cpu"), None).views
+    (view,) = look_at(*shot(moved=(2, 0))).views
     assert abs(view.first_dark) < 0.05 * view.y.mean()
 
 

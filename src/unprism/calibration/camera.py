@@ -97,7 +97,7 @@ class CalibratedView:
             searching = self.calibrating and not self.view.known
             found = alignment.mask_error_std(self.view.operator.mask, pose, bench, searching)
             std = found if std is None else found.maximum(std)
-        if self.operator.smear and self.operator.smear.between == 1:
+        if self.operator.has_continuous_light:
             least = alignment.photograph_error_std(self.operator.mask, self.misfit())
             std = least if std is None else least.hypot(std)
         if std is None or not self.options.noise_gain:

@@ -21,7 +21,7 @@ FAINTEST = 0.03
 
 def with_pattern(bench: Bench, operator: Operator, x: Tensor) -> Bench:
     """Only continuous light is suspected of one: a simulated scene may hold anything."""
-    if not (operator.smear and operator.smear.between == 1):
+    if not operator.has_continuous_light:
         return bench
     return replace(bench, pattern=max(bench.pattern, _contrast(x)))
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from unprism.calibration.least_squares import ridge_solve
 from unprism.calibration.pattern import MOST_GROUPS, detail, evening_gain
 from unprism.calibration.regression import Regression, unexplained
-from unprism.filters import blur, dct_matrix
+from unprism.filters import blur, dct_matrix, quantile
 from unprism.optics import Operator
 from unprism.optics.bench import deblurred, variance_of
 
@@ -83,8 +83,7 @@ def shows_blur(
 
 def floor_of(mask: Tensor) -> float:
     """The highest level that the mask's darkest pixels allow; 0 if it is too low to matter."""
-    values = mask.flatten()
-    floor = float(values.kthvalue(max(1, int(DARKEST_SHARE * len(values)))).values)
+    floor = float(quantile(mask, DARKEST_SHARE))
     return floor if floor > LOWEST_FLOOR else 0.0
 
 

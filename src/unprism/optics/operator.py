@@ -57,6 +57,10 @@ class Operator:
         return bool(self.smear and self.smear.couples_lines)
 
     @property
+    def has_continuous_light(self) -> bool:
+        return bool(self.smear and self.smear.between == 1)
+
+    @property
     def step(self) -> float:
         """The mean distance from one band to the next."""
         return (max(self.offsets) - min(self.offsets)) / max(len(self.offsets) - 1, 1)
